@@ -1,0 +1,1 @@
+//! Markdown to WhatsApp formatting, split to size.
