@@ -1,6 +1,53 @@
 //! Where the channel keeps its state. A back end implements [`StateStore`] and
 //! [`ThreadBindingStore`](crate::bindings::ThreadBindingStore).
 
+mod memory;
+#[cfg(feature = "sled")]
+mod sled;
 mod state;
 
+use std::{future::poll_fn, mem, ops::Bound, task::Poll};
+
+#[cfg(feature = "sled")]
+pub use self::sled::SledStore;
+pub use memory::MemoryStore;
 pub use state::{Batch, Condition, Entry, StateStore, Write};
+
+use crate::{AccountId, AddressKind, bindings::BindingKey};
+
+/// How many records a long job handles before it lets other work run.
+const PAGE: usize = 256;
+
+/// What the sort keys of an account's bindings start with.
+fn account_prefix(account: Option<&AccountId>) -> String {
+    account.map_or_else(String::new, |account| [account.as_str(), "\0"].concat())
+}
+
+/// Orders bindings by account, chat and id. `Address::from_wire` reads the chat back.
+fn sort_key(key: &BindingKey) -> String {
+    let jid = key.chat.jid();
+    let is_phone = key.chat.kind() == AddressKind::Phone;
+    let chat = jid.strip_suffix("@s.whatsapp.net").filter(|_| is_phone).unwrap_or(&jid);
+    [key.account_id.as_str(), "\0", chat, "\0", key.stanza_id.as_str()].concat()
+}
+
+/// Where a scan of the keys that start with `prefix` and sort after `after` begins.
+fn scan_start<'a, K>(prefix: &'a K, after: Option<&'a K>) -> Bound<&'a K>
+where
+    K: Ord + ?Sized,
+{
+    after.filter(|after| *after >= prefix).map_or(Bound::Included(prefix), Bound::Excluded)
+}
+
+/// Lets the executor, whichever it is, run other tasks.
+async fn yield_now() {
+    let mut yielded = false;
+    poll_fn(|context| {
+        if mem::replace(&mut yielded, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
+}

@@ -1,0 +1,159 @@
+//! Thread bindings as records.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    SledStore,
+    codec::{self, Table},
+    committer::Wait,
+    errors::{Result, damaged},
+};
+use crate::{
+    AccountId, Address,
+    bindings::{BindingKey, ThreadBinding, ThreadBindingStore, ThreadLimits},
+    store::{account_prefix, sort_key},
+};
+
+#[async_trait]
+impl ThreadBindingStore for SledStore {
+    async fn upsert(&self, binding: ThreadBinding) -> Result<()> {
+        let (key, record) = (record_key(&binding.key), encode(&binding)?);
+        let write = self.committer.write(Wait::UntilDurable, move |group| {
+            group.set(key, Some(&record))?;
+            Ok(1)
+        });
+        write.await.map(drop)
+    }
+
+    async fn get(&self, key: &BindingKey) -> Result<Option<ThreadBinding>> {
+        // A binding is one record, so this need not wait for a commit to be whole.
+        self.records.get(&record_key(key))?.map(|record| decode(key.clone(), &record)).transpose()
+    }
+
+    async fn touch(&self, key: &BindingKey, at: DateTime<Utc>) -> Result<bool> {
+        let (stored_at, key) = (record_key(key), key.clone());
+        let touched = self.committer.write(Wait::UntilVisible, move |group| {
+            let Some(record) = group.get(&stored_at)? else { return Ok(0) };
+            let mut binding = decode(key, &record)?;
+            binding.last_active_at = binding.last_active_at.max(at);
+            group.set(stored_at, Some(&encode(&binding)?))?;
+            Ok(1)
+        });
+        Ok(touched.await? > 0)
+    }
+
+    async fn remove(&self, key: &BindingKey) -> Result<bool> {
+        let key = record_key(key);
+        let removed = self
+            .committer
+            .write(Wait::UntilDurable, |group| Ok(group.set(key, None)?.is_some().into()));
+        Ok(removed.await? > 0)
+    }
+
+    async fn list(
+        &self,
+        account: Option<&AccountId>,
+        after: Option<&BindingKey>,
+        limit: usize,
+    ) -> Result<Vec<ThreadBinding>> {
+        let after = after.map(sort_key);
+        let mut pages = self.pages(Table::Bindings, &account_prefix(account), after.as_deref());
+        let mut bindings = Vec::new();
+        while let Some(page) = pages.next(limit - bindings.len()).await? {
+            for (key, record) in page {
+                bindings.push(decode(decode_key(&key)?, &record)?);
+            }
+        }
+        Ok(bindings)
+    }
+
+    async fn prune(
+        &self,
+        account: &AccountId,
+        limits: ThreadLimits,
+        now: DateTime<Utc>,
+    ) -> Result<u64> {
+        let is_expired = move |key: &[u8], record: &[u8]| -> Result<bool> {
+            Ok(decode(decode_key(key)?, record)?.is_expired(limits, now))
+        };
+        let mut pages = self.pages(Table::Bindings, &account_prefix(Some(account)), None);
+        let mut pruned = 0;
+        while let Some(page) = pages.next(usize::MAX).await? {
+            let mut expired = Vec::new();
+            for (key, record) in page {
+                expired.extend(is_expired(&key, &record)?.then_some(key));
+            }
+            if expired.is_empty() {
+                continue;
+            }
+            let removed = self.committer.write(Wait::UntilDurable, move |group| {
+                let mut removed = 0;
+                for key in expired {
+                    // It may have been renewed or removed since it was listed.
+                    if group.get(&key)?.map_or(Ok(false), |record| is_expired(&key, &record))? {
+                        group.set(key.to_vec(), None)?;
+                        removed += 1;
+                    }
+                }
+                Ok(removed)
+            });
+            pruned += removed.await?;
+        }
+        Ok(pruned)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Fields<'a> {
+    session_key: &'a str,
+    agent_id: &'a str,
+    bound_at: i64,
+    /// Milliseconds from `bound_at` to `last_active_at`: one byte until the message is quoted.
+    active_for: i64,
+    /// Idle, then maximum age.
+    limits: Option<(Option<Duration>, Option<Duration>)>,
+}
+
+fn record_key(key: &BindingKey) -> Vec<u8> {
+    Table::Bindings.key(sort_key(key))
+}
+
+fn decode_key(key: &[u8]) -> Result<BindingKey> {
+    let malformed = || damaged("a binding's key is malformed");
+    let (account, rest) = codec::key_text(key)?.split_once('\0').ok_or_else(malformed)?;
+    // From the right, because a chat on an unknown server can hold any character.
+    let (chat, stanza_id) = rest.rsplit_once('\0').ok_or_else(malformed)?;
+    Ok(BindingKey {
+        account_id: account.parse().map_err(damaged)?,
+        chat: Address::from_wire(chat).map_err(damaged)?,
+        stanza_id: stanza_id.parse().map_err(damaged)?,
+    })
+}
+
+fn encode(binding: &ThreadBinding) -> Result<Vec<u8>> {
+    let bound_at = binding.bound_at.timestamp_millis();
+    let fields = Fields {
+        session_key: binding.session_key.as_str(),
+        agent_id: binding.agent_id.as_str(),
+        bound_at,
+        active_for: binding.last_active_at.timestamp_millis() - bound_at,
+        limits: binding.limits.map(|limits| (limits.idle, limits.max_age)),
+    };
+    codec::encode(&fields, &[])
+}
+
+fn decode(key: BindingKey, record: &[u8]) -> Result<ThreadBinding> {
+    let (fields, _) = codec::decode::<Fields>(record)?;
+    Ok(ThreadBinding {
+        key,
+        session_key: fields.session_key.parse().map_err(damaged)?,
+        agent_id: fields.agent_id.parse().map_err(damaged)?,
+        bound_at: codec::time(fields.bound_at)?,
+        last_active_at: codec::time(fields.bound_at.saturating_add(fields.active_for))?,
+        limits: fields.limits.map(|(idle, max_age)| ThreadLimits { idle, max_age }),
+    })
+}

@@ -1,0 +1,87 @@
+//! Gets the files to where sled can safely open them: newly made, or shown to be sound.
+//!
+//! Opening a database makes sled cut off whatever it cannot read. So the real files are judged
+//! without sled: by their seal after a clean close, and otherwise by a trial on a copy.
+
+use std::fs;
+
+use super::{
+    errors::{Result, at, catching, damaged},
+    files,
+    layout::{Data, Layout},
+    records::{Records, Tally},
+    sled_files,
+    status::{Status, StatusFile},
+    values::Values,
+};
+
+/// Returns how many commits the store holds. It changes no file of a store that it refuses.
+pub(super) fn create_or_check(layout: &Layout) -> Result<u64> {
+    let status =
+        files::exists(&layout.status)?.then(|| Status::read(&layout.status)).transpose()?;
+    clear(&layout.scratch)?;
+    let commits = catching(|| match status {
+        Some(status) => check(layout, status),
+        None => create(layout).map(|()| 0),
+    });
+    let cleared = clear(&layout.scratch);
+    commits.and_then(|commits| cleared.map(|()| commits))
+}
+
+/// The data and then the status file each appear by a rename. This resumes after a kill anywhere.
+fn create(layout: &Layout) -> Result<()> {
+    let Layout { data, scratch, .. } = layout;
+    if !files::exists(&data.root)? {
+        sled_files::create_dirs(scratch)?;
+        let records = Records::open(&scratch.sled, Values::open(&scratch.values)?)?;
+        records.commit(Tally::default(), &[])?;
+        records.flush()?;
+        drop(records);
+        sled_files::await_release(scratch)?;
+        sled_files::secure(scratch)?;
+        files::rename(&scratch.root, &data.root)?;
+    } else if try_copy(layout)? > 0 {
+        return Err(damaged(format!("{} is missing", layout.status.display())));
+    }
+    files::create_dir(&scratch.root)?;
+    let draft = scratch.root.join("status");
+    StatusFile::open(&draft)?.write_durably(Status::default())?;
+    files::rename(&draft, &layout.status)
+}
+
+fn check(layout: &Layout, status: Status) -> Result<u64> {
+    let data = &layout.data;
+    if let Some(seal) = status.seal {
+        if sled_files::seal(data)? != seal.sled {
+            let dir = data.sled.display();
+            return Err(damaged(format!("the files in {dir} changed after the store was closed")));
+        }
+        // If not, a value file is damaged or merely left over. Only the records can say which.
+        if Values::open(&data.values)?.seal()? == seal.values {
+            return Ok(status.commits);
+        }
+    }
+    match try_copy(layout)? {
+        found if found >= status.commits => Ok(found),
+        found => Err(damaged(format!("it holds {found} of its {} commits", status.commits))),
+    }
+}
+
+/// Recovers a copy of sled's files, checks every record, and returns the count of commits.
+fn try_copy(Layout { data, scratch, .. }: &Layout) -> Result<u64> {
+    sled_files::await_release(data)?;
+    sled_files::copy(data, scratch)?;
+    let records = Records::open(&scratch.sled, Values::open(&data.values)?)?;
+    let tally = records.recover()?;
+    if records.digest()? != tally.digest {
+        return Err(damaged("some records are missing or out of date"));
+    }
+    records.value_files()?.into_iter().try_for_each(|file| records.values.verify(file))?;
+    drop(records);
+    sled_files::await_release(scratch)?;
+    Ok(tally.commits)
+}
+
+fn clear(scratch: &Data) -> Result<()> {
+    files::ignore_missing(fs::remove_dir_all(&scratch.root)).map_err(at(&scratch.root))
+}
