@@ -67,6 +67,9 @@ impl Committer {
     where
         F: FnOnce(&mut Group) -> Result<u64> + Send + 'static,
     {
+        if self.failure.happened() {
+            return Err(self.failure.error());
+        }
         let slot = self.slots.acquire_arc().await;
         let (sender, answer) = oneshot::channel();
         let job = Job { edit: Box::new(edit), wait, reply: Reply { sender, _slot: slot } };
@@ -113,7 +116,8 @@ impl Failure {
 
     fn error(&self) -> StoreError {
         let Some((kind, cause)) = self.0.get() else { return failed("its commit thread stopped") };
-        StoreError::new(*kind, format!("it takes no writes until it is reopened ({cause})"))
+        let cause = cause.strip_prefix(&format!("{kind}: ")).unwrap_or(cause);
+        StoreError::new(*kind, format!("{cause}; it takes no writes until it is reopened"))
     }
 }
 
@@ -138,13 +142,17 @@ impl Worker {
         self.unanswered.clear();
         jobs.iter().for_each(drop);
 
-        let commits = (!self.failure.happened()).then_some(self.tally.commits);
-        if let Err(error) = self.directory.close(self.records, commits) {
+        let closed = if self.failure.happened() {
+            self.directory.abandon(self.records)
+        } else {
+            self.directory.close(self.records, self.tally.commits)
+        };
+        if let Err(error) = closed {
             tracing::warn!(%error, "the store did not close cleanly; the next open will recover it");
         }
     }
 
-    /// Returns once the store is dropped or has failed.
+    /// Returns once the store is dropped, or at the first error.
     fn serve(&mut self, jobs: &Receiver<Job>) -> Result<()> {
         loop {
             let next = match self.sync_by {
@@ -152,7 +160,6 @@ impl Worker {
                 None => jobs.recv().map_err(RecvTimeoutError::from),
             };
             match next {
-                Ok(_) if self.failure.happened() => return self.sync(),
                 Ok(job) => self.commit(iter::once(job).chain(jobs.try_iter()))?,
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return self.sync(),

@@ -5,6 +5,7 @@ use std::{
     fs::File,
     path::{self, Path, PathBuf},
     sync::Arc,
+    thread,
     time::Duration,
 };
 
@@ -57,21 +58,28 @@ impl Directory {
         self.status.write(Status { commits, seal: None })
     }
 
-    /// Closes sled. Seals the files too, if it is known how many `commits` they hold.
-    pub(super) fn close(mut self, records: Arc<Records>, commits: Option<u64>) -> Result<()> {
+    /// Closes sled, and seals its files as holding this many `commits`.
+    pub(super) fn close(mut self, records: Arc<Records>, commits: u64) -> Result<()> {
         let claimed = catching(move || {
-            // Even a read can make sled write, and its drop would only log a failure to flush.
             let claimed = records.value_files()?;
+            // Even a read can make sled write, and its drop would only log a failure to flush.
             records.flush().map(|()| claimed)
-        });
+        })?;
         sled_files::await_release(&self.data)?;
-        let Some(commits) = commits else { return Ok(()) };
         sled_files::secure(&self.data)?;
-        let seal = Seal { sled: sled_files::seal(&self.data)?, values: values::seal(&claimed?) };
+        let seal = Seal { sled: sled_files::seal(&self.data)?, values: values::seal(&claimed) };
         self.status.write_durably(Status { commits, seal: Some(seal) })
     }
 
+    /// Closes sled after a failure, and leaves the files for the next open to recover.
+    pub(super) fn abandon(self, records: Arc<Records>) -> Result<()> {
+        // Once sled has failed to write a blob, its drop never returns.
+        thread::Builder::new().spawn(move || drop(records)).map_err(failed)?;
+        sled_files::await_release(&self.data)
+    }
+
     fn recover(&mut self) -> Result<(Records, Tally)> {
+        sled_files::create_dirs(&self.data)?;
         sled_files::remove_half_written(&self.data)?;
         let records = Records::open(&self.data.sled, Values::open(&self.data.values)?)?;
         let tally = records.recover()?;

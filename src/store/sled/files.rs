@@ -61,10 +61,12 @@ pub(super) fn ignore_missing(result: io::Result<()>) -> io::Result<()> {
     result.or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }
 
-/// The paths in a directory, sorted.
+/// The paths in a directory, sorted. A missing one is empty: some backups skip empty directories.
 pub(super) fn list(dir: &Path) -> Result<Vec<PathBuf>> {
-    let listed = fs::read_dir(dir).and_then(|entries| entries.map(|e| Ok(e?.path())).collect());
-    let mut paths: Vec<_> = listed.map_err(at(dir))?;
+    let mut paths = Vec::new();
+    let listed = fs::read_dir(dir)
+        .and_then(|mut entries| entries.try_for_each(|entry| entry.map(|e| paths.push(e.path()))));
+    ignore_missing(listed).map_err(at(dir))?;
     paths.sort();
     Ok(paths)
 }
