@@ -167,6 +167,15 @@ impl Address {
         }
     }
 
+    /// The hidden id, then the phone number, if the two are one of each.
+    pub(crate) fn as_pair<'a>(one: &'a Self, other: &'a Self) -> Option<(&'a Self, &'a Self)> {
+        match (one.kind(), other.kind()) {
+            (AddressKind::Hidden, AddressKind::Phone) => Some((one, other)),
+            (AddressKind::Phone, AddressKind::Hidden) => Some((other, one)),
+            _ => None,
+        }
+    }
+
     /// Parses any spelling, and says whether it was digits with no sign of a country code.
     pub(crate) fn parse_spelling(text: &str) -> Result<(Self, bool), AddressError> {
         if text.len() > MAX_ID_BYTES {
@@ -208,6 +217,16 @@ impl Address {
     fn suffix(&self) -> &'static str {
         SUFFIXES.iter().find(|(_, server)| *server == self.server).map_or("", |(suffix, _)| suffix)
     }
+}
+
+/// Hides all but the last two digits of every long number in `text`, for a log.
+pub(crate) fn mask(text: &str) -> String {
+    let runs = text.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+    let masked = runs.flat_map(|run| {
+        let hidden = if run.len() >= 7 && run[0].is_ascii_digit() { run.len() - 2 } else { 0 };
+        std::iter::repeat_n(b'*', hidden).chain(run[hidden..].iter().copied())
+    });
+    String::from_utf8_lossy(&masked.collect::<Vec<_>>()).into_owned()
 }
 
 /// Trims, and removes any `whatsapp:` prefix.

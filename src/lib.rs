@@ -3,16 +3,37 @@
 
 mod address;
 mod error;
+mod host;
 mod id;
+mod peer;
 mod session_key;
+mod sync;
 
+pub mod actions;
 pub mod bindings;
+pub mod channel;
+pub mod config;
+pub mod hooks;
+pub mod message;
+pub mod routing;
+pub mod runtime;
+pub mod sim;
 pub mod store;
 #[cfg(feature = "testing")]
 pub mod testing;
 pub mod whatsapp;
 
+pub use actions::{Action, MessageAction, SendError, Sent};
 pub use address::{Address, AddressError, AddressKind};
-pub use error::{BoxError, StoreError, StoreErrorKind};
+pub use async_trait::async_trait;
+pub use bindings::ThreadBindingStore;
+pub use channel::{Agent, Channel, Session, Turn};
+pub use config::Config;
+pub use error::{BoxError, StoreError, StoreErrorKind, TransportError, TransportErrorKind};
+pub use hooks::{Flow, HookRegistry, Hooks};
+pub use host::{ChannelBuilder, Running, WhatsAppChannel};
 pub use id::{AccountId, AgentId, IdError, MessageId};
+pub use peer::Peer;
+pub use routing::SessionKeyResolver;
 pub use session_key::SessionKey;
+pub use whatsapp::transport::WhatsAppTransport;

@@ -9,7 +9,7 @@ use crate::{AccountId, Address, AgentId, MessageId, SessionKey, StoreError};
 
 /// Keeps thread bindings. It holds no routing rules.
 ///
-/// Times are kept to the millisecond. Check an implementation with
+/// Times are truncated to the millisecond. Check an implementation with
 /// `testing::check_binding_store` (feature `testing`).
 #[async_trait]
 pub trait ThreadBindingStore: Send + Sync {

@@ -13,11 +13,11 @@ use parking_lot::RwLock;
 
 use super::{
     Batch, Condition, Entry, PAGE, StateStore, Write, account_prefix, scan_start, sort_key,
-    yield_now,
 };
 use crate::{
     AccountId, StoreError,
     bindings::{BindingKey, ThreadBinding, ThreadBindingStore, ThreadLimits},
+    runtime::yield_now,
 };
 
 /// Keeps state and bindings in memory, so a restart loses them. Clones share the data.

@@ -6,7 +6,7 @@ mod memory;
 mod sled;
 mod state;
 
-use std::{future::poll_fn, mem, ops::Bound, task::Poll};
+use std::ops::Bound;
 
 #[cfg(feature = "sled")]
 pub use self::sled::SledStore;
@@ -37,17 +37,4 @@ where
     K: Ord + ?Sized,
 {
     after.filter(|after| *after >= prefix).map_or(Bound::Included(prefix), Bound::Excluded)
-}
-
-/// Lets the executor, whichever it is, run other tasks.
-async fn yield_now() {
-    let mut yielded = false;
-    poll_fn(|context| {
-        if mem::replace(&mut yielded, true) {
-            return Poll::Ready(());
-        }
-        context.waker().wake_by_ref();
-        Poll::Pending
-    })
-    .await;
 }

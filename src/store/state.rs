@@ -9,7 +9,7 @@ use crate::StoreError;
 
 /// An ordered map with atomic batches. The channel's queues and records are typed code above it.
 ///
-/// Keys are text without NUL, ordered by their bytes. Times are kept to the millisecond. An entry
+/// Keys are text without NUL, ordered by their bytes. Times are truncated to the millisecond. An entry
 /// past its expiry is still returned, and still counts for a [`Condition`], until
 /// [`purge`](Self::purge) removes it. Check an implementation with `testing::check_state_store`
 /// (feature `testing`).
@@ -19,6 +19,7 @@ pub trait StateStore: Send + Sync {
     async fn read(&self, key: &str) -> Result<Option<Entry>, StoreError>;
 
     /// The first `limit` entries, in order, whose keys start with `prefix` and sort after `after`.
+    /// It need not be a snapshot.
     async fn scan(
         &self,
         prefix: &str,

@@ -6,6 +6,8 @@
 mod stores;
 mod stores_bindings;
 mod stores_state;
+mod transport;
 
 pub use stores_bindings::check_binding_store;
 pub use stores_state::check_state_store;
+pub use transport::{FarEnd, check_transport};

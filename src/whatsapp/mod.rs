@@ -1,3 +1,15 @@
-//! WhatsApp itself: the transport trait, the wire format, the access policy and the channel.
+//! WhatsApp itself: the transport trait, the wire format, the access policy and the socket lock.
 
+mod access;
+pub mod baileys;
+pub(crate) mod engine;
+mod error;
 pub mod format;
+mod lock;
+pub(crate) mod records;
+pub mod transport;
+
+pub use access::AccessPolicy;
+pub use engine::{AccountHealth, AccountSetup};
+pub use error::ChannelError;
+pub use lock::{LockError, SocketLock};

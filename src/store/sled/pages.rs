@@ -3,7 +3,7 @@
 use sled::IVec;
 
 use super::{SledStore, codec::Table, errors::Result, records::Records};
-use crate::store::{PAGE, yield_now};
+use crate::{runtime::yield_now, store::PAGE};
 
 pub(super) struct Pages<'a> {
     records: &'a Records,

@@ -1,0 +1,144 @@
+//! What each input value asks for.
+
+use std::{
+    io::{BufReader, Read},
+    time::Duration,
+};
+
+use chrono::{DateTime, Utc};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use futures::Stream;
+use serde::{Deserialize, Deserializer, de};
+use serde_json::value::RawValue;
+use wa_channel::{
+    AccountId, Address, AddressKind, AgentId, MessageId, Peer, SessionKey,
+    actions::Target,
+    whatsapp::{baileys, transport::InboundMessage},
+};
+
+use super::values::Values;
+
+/// How many values are read ahead of the channel.
+const READ_AHEAD: usize = 4;
+
+#[derive(Default)]
+pub(super) struct Input {
+    pub(super) messages: Vec<InboundMessage>,
+    pub(super) step: Option<Step>,
+    pub(super) problems: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "do", rename_all = "lowercase", rename_all_fields = "camelCase", deny_unknown_fields)]
+pub(super) enum Step {
+    Send {
+        session: SessionKey,
+        agent: Option<AgentId>,
+        to: Target,
+        text: String,
+    },
+    React {
+        session: SessionKey,
+        agent: Option<AgentId>,
+        to: Target,
+        message_id: MessageId,
+        emoji: String,
+    },
+    Poll {
+        session: SessionKey,
+        agent: Option<AgentId>,
+        to: Target,
+        question: String,
+        options: Vec<String>,
+    },
+    Answer {
+        text: String,
+    },
+    Wait {
+        #[serde(deserialize_with = "seconds")]
+        seconds: Duration,
+    },
+    Restart {},
+    Alias {
+        lid: Address,
+        phone: Address,
+    },
+    Account {
+        id: AccountId,
+        #[serde(rename = "self", default, deserialize_with = "linked_number")]
+        me: Option<Peer>,
+    },
+}
+
+/// Reads on a thread of its own, since standard input blocks.
+pub(super) fn read_in_background(
+    source: Box<dyn Read + Send>,
+) -> impl Stream<Item = (usize, Input)> + Unpin {
+    let (inputs, mut read) = tokio::sync::mpsc::channel(READ_AHEAD);
+    std::thread::spawn(move || {
+        let text =
+            DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source);
+        Values::new(BufReader::with_capacity(1 << 16, text)).try_for_each(|(line, value)| {
+            let input = value.and_then(|json| Input::parse(&json));
+            let problem = |problem| Input { problems: vec![problem], ..Input::default() };
+            inputs.blocking_send((line, input.unwrap_or_else(problem))).ok()
+        })
+    });
+    futures::stream::poll_fn(move |context| read.poll_recv(context))
+}
+
+impl Input {
+    pub(super) fn times(&self) -> impl Iterator<Item = DateTime<Utc>> {
+        self.messages.iter().filter_map(|message| message.timestamp)
+    }
+
+    fn parse(json: &str) -> Result<Self, String> {
+        #[derive(Deserialize)]
+        struct HasStep<'a> {
+            #[serde(borrow, rename = "do")]
+            _name: &'a RawValue,
+        }
+        let mut input = Self::default();
+        for parsed in baileys::parse(json) {
+            match parsed {
+                Ok(message) => input.messages.push(message),
+                Err(problem) => input.problems.push(problem.to_string()),
+            }
+        }
+        let is_object = json.trim_start().starts_with('{');
+        if input.messages.is_empty()
+            && is_object
+            && serde_json::from_str::<HasStep<'_>>(json).is_ok()
+        {
+            let step = serde_json::from_str(json).map_err(|error| format!("bad step: {error}"))?;
+            if let Step::Alias { lid, phone } = &step
+                && (lid.kind(), phone.kind()) != (AddressKind::Hidden, AddressKind::Phone)
+            {
+                return Err("bad step: `alias` takes a LID and a phone number".into());
+            }
+            return Ok(Self { step: Some(step), ..Self::default() });
+        }
+        Ok(input)
+    }
+}
+
+pub(super) fn own_names(names: &[Address]) -> Result<Option<Peer>, &'static str> {
+    let mut names = names.to_vec();
+    names.dedup();
+    match names.as_slice() {
+        [] => Ok(None),
+        [only] if only.is_person() => Ok(Some(only.clone().into())),
+        [one, other] if one.is_person() && other.is_person() && one.kind() != other.kind() => {
+            Ok(Some(Peer::from(one.clone()).also_known_as(other.clone())))
+        }
+        _ => Err("give one phone number, one LID, or one of each"),
+    }
+}
+
+fn linked_number<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Peer>, D::Error> {
+    own_names(&Option::<Vec<_>>::deserialize(from)?.unwrap_or_default()).map_err(de::Error::custom)
+}
+
+fn seconds<'de, D: Deserializer<'de>>(from: D) -> Result<Duration, D::Error> {
+    Duration::try_from_secs_f64(f64::deserialize(from)?).map_err(de::Error::custom)
+}

@@ -1,0 +1,50 @@
+//! An action, with who is asking for it.
+
+use std::sync::Arc;
+
+use crate::{AccountId, AgentId, SessionKey, actions::Action, message::Message};
+
+/// What [`Channel::perform`](super::Channel::perform) takes. `Turn` and `Session` make these.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ActionRequest {
+    /// What to do.
+    pub action: Action,
+    /// The session that is speaking, and that a quoted reply will reach.
+    pub session: SessionKey,
+    /// That session's agent. Unless set: the one that its key names, else the default agent.
+    pub agent: Option<AgentId>,
+    /// The account to use. The default account unless set.
+    pub account: Option<AccountId>,
+    /// A repeat of this key on the account sends nothing, and gets the first request's result.
+    pub idempotency_key: Option<String>,
+    /// Set when a turn is asking, which limits whom it may write to. Otherwise host code is.
+    pub turn: Option<TurnOrigin>,
+    /// Set for what the channel itself sends, which needs no gate and no listing.
+    pub(crate) is_notice: bool,
+}
+
+impl ActionRequest {
+    /// A request from host code.
+    #[must_use]
+    pub fn new(session: SessionKey, action: Action) -> Self {
+        let (agent, account, idempotency_key, turn) = (None, None, None, None);
+        Self { action, session, agent, account, idempotency_key, turn, is_notice: false }
+    }
+}
+
+/// The turn behind an [`ActionRequest`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct TurnOrigin {
+    /// The messages that it answers, oldest first.
+    pub messages: Vec<Arc<Message>>,
+    /// Whether it has sent text to its own chat before.
+    pub has_replied: bool,
+}
+
+impl TurnOrigin {
+    pub(crate) fn message(&self) -> Option<&Message> {
+        self.messages.last().map(|message| &**message)
+    }
+}

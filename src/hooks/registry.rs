@@ -1,0 +1,84 @@
+//! The trait that dispatches events, and the channel's guard around it.
+
+use std::{cell::Cell, future::poll_fn, pin::pin, sync::Arc};
+
+use async_trait::async_trait;
+
+use super::{Event, Intercepted, Watched};
+use crate::error::contain;
+
+/// Runs the hooks for an event. [`Hooks`](super::Hooks) is the one that takes closures.
+#[async_trait]
+pub trait HookRegistry: Send + Sync {
+    /// Runs every hook that applies. The result matters only if the event
+    /// [is intercepted](Event::is_intercepted). It must return in bounded time.
+    async fn dispatch(&self, event: Event<'_>) -> Flow;
+}
+
+#[async_trait]
+impl<T: HookRegistry + ?Sized> HookRegistry for Arc<T> {
+    async fn dispatch(&self, event: Event<'_>) -> Flow {
+        T::dispatch(self, event).await
+    }
+}
+
+/// What an editing hook decided.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Flow {
+    /// Go on, with any edits.
+    Continue,
+    /// Stop, for this reason. Later hooks do not run.
+    Cancel(String),
+}
+
+impl Flow {
+    /// Stops the action. The reason goes to the caller, never into a chat.
+    pub fn cancel(reason: impl Into<String>) -> Self {
+        Self::Cancel(reason.into())
+    }
+}
+
+/// Any registry, made to fail closed if it panics.
+#[derive(Clone)]
+pub(crate) struct Dispatcher(pub(crate) Arc<dyn HookRegistry>);
+
+impl Dispatcher {
+    pub(crate) async fn watch(&self, event: &impl Watched) {
+        let _ = self.run(event.as_event()).await;
+    }
+
+    /// Returns the reason if the event was cancelled.
+    pub(crate) async fn intercept(&self, event: &mut impl Intercepted) -> Result<(), String> {
+        match self.run(event.as_event()).await {
+            Flow::Continue => Ok(()),
+            Flow::Cancel(reason) => Err(reason),
+        }
+    }
+
+    async fn run(&self, event: Event<'_>) -> Flow {
+        let flow = contain(async { Ok(self.0.dispatch(event).await) }).await;
+        flow.unwrap_or_else(|error| Flow::Cancel(format!("the hook registry {error}")))
+    }
+}
+
+thread_local! {
+    static NESTING: Cell<u8> = const { Cell::new(0) };
+}
+
+/// How many send hooks the caller is running inside.
+pub(crate) fn nesting() -> u8 {
+    NESTING.get()
+}
+
+/// Runs `hooks` so that [`nesting`] gives `depth` inside them, on whichever thread polls them.
+pub(crate) async fn nested<T>(depth: u8, hooks: impl Future<Output = T>) -> T {
+    let mut hooks = pin!(hooks);
+    poll_fn(|waker| {
+        let outer = NESTING.replace(depth);
+        let poll = hooks.as_mut().poll(waker);
+        NESTING.set(outer);
+        poll
+    })
+    .await
+}

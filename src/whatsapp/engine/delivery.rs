@@ -1,0 +1,110 @@
+//! Works through a chat's lane of the outbox, and reports how each send ends.
+
+use std::sync::Arc;
+
+use futures::channel::oneshot;
+
+pub(super) use super::transmit::check_not_observing;
+use super::{
+    account::{Account, Durability},
+    transmit::Transmission,
+};
+use crate::{
+    actions::{SendError, Sent},
+    hooks::{HookContext, MessageSent, nested},
+    runtime::yield_now,
+    store::Batch,
+    whatsapp::records::{
+        outbox::{self, Once, PendingSend},
+        queue::{Cursor, Row, Ticket},
+        sent,
+    },
+};
+
+type Outcome = Result<Sent, SendError>;
+
+/// Commits a send's row. Returns `None` if another send took its idempotency key first.
+pub(super) async fn enqueue(
+    account: &Arc<Account>,
+    ticket: Ticket,
+    batch: Batch,
+) -> Result<Option<oneshot::Receiver<Outcome>>, SendError> {
+    let (ended, outcome) = oneshot::channel();
+    let (stored, commit) = oneshot::channel();
+    let number = ticket.number;
+    account.sending.waiters.lock().insert(number, ended);
+    // In a task of its own, so that a caller who gives up cannot leave the lane blocked.
+    account.spawn(|account| async move {
+        let commit = account.state.store.commit(batch).await;
+        if !matches!(commit, Ok(true)) {
+            account.sending.waiters.lock().remove(&number);
+        }
+        let cursor = account.outbox.release(ticket);
+        drop(stored.send(commit));
+        if let Some(cursor) = cursor {
+            work(&account, cursor).await;
+        }
+    });
+    let applied = commit.await.map_err(|_| SendError::StillQueued)??;
+    Ok(applied.then_some(outcome))
+}
+
+pub(super) fn start_lane(account: &Arc<Account>, cursor: Cursor) {
+    account.spawn(|account| async move {
+        work(&account, cursor).await;
+    });
+}
+
+/// Ends when the lane is empty or the account stops.
+async fn work(account: &Arc<Account>, mut cursor: Cursor) -> Option<()> {
+    loop {
+        let (mut rows, _) = account.next_rows(&account.outbox, &cursor, 1).await?;
+        let row: Row<PendingSend> = rows.pop()?;
+        let outcome = Transmission::new(account, &row).run().await?;
+        cursor.done = row.number;
+        finish(account, row, outcome).await;
+        yield_now().await;
+    }
+}
+
+async fn finish(account: &Account, row: Row<PendingSend>, outcome: Outcome) {
+    let send = row.value;
+    // A send of which certainly nothing left may be asked for again.
+    let frees_key = matches!(outcome, Err(SendError::Refused(_) | SendError::Failed(_)));
+    let saved = account.save(Durability::Now, |changes| {
+        changes.delete(row.key.clone());
+        let parts = outbox::parts(changes.state, row.number);
+        (0..send.parts.len() as u64).for_each(|part| changes.delete(parts.clone().number(part)));
+        match send.idempotency_key.as_ref().map(|key| outbox::once(changes.state, key)) {
+            Some(key) if frees_key => changes.delete(key),
+            Some(key) => changes.put_for(key, &Once::Ended(outcome.clone()), sent::LIFETIME),
+            None => {}
+        }
+    });
+    saved.await;
+    let context = HookContext {
+        chat: Some(send.chat),
+        sender: send.sender,
+        agent: Some(send.agent),
+        session: Some(send.session),
+        ..account.context()
+    };
+    report(account, context, send.content, outcome.clone(), send.nesting).await;
+    if let Some(waiter) = account.sending.waiters.lock().remove(&row.number) {
+        drop(waiter.send(outcome));
+    }
+    account.sending.finished.update(|count| *count += 1);
+}
+
+/// Fires `message_sent` for a send that was made `depth` hooks deep.
+pub(super) async fn report(
+    account: &Account,
+    context: HookContext,
+    content: String,
+    outcome: Outcome,
+    depth: u8,
+) {
+    let (hooks, event) =
+        (account.shared.parts.hooks.clone(), MessageSent::new(context, content, outcome));
+    account.tasks.start(nested(depth + 1, async move { hooks.watch(&event).await })).await;
+}

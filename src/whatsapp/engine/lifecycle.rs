@@ -1,0 +1,112 @@
+//! An account from its start to its stop.
+
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
+
+use futures::{channel::mpsc, future::join3};
+
+use super::{account::Account, delivery, first_contact, intake, link, turns};
+use crate::{
+    StoreError, TransportError, TransportErrorKind,
+    hooks::{LinkState, NoteCode},
+    runtime::{between, later, unless, within},
+    sync::Flag,
+    whatsapp::{
+        SocketLock,
+        records::{boot, queue::Cursor},
+        transport::Connection,
+    },
+};
+
+pub(super) const SWEEP_INTERVAL: Duration = Duration::from_secs(3600);
+/// How long each last step of a stop may take: storing what has arrived, and closing.
+const GRACE: Duration = Duration::from_secs(10);
+
+/// The lanes that earlier boots left work in.
+pub(super) struct Backlog {
+    turns: Vec<Cursor>,
+    sends: Vec<Cursor>,
+}
+
+pub(super) async fn recover(account: &Account) -> Result<Backlog, StoreError> {
+    let backlog =
+        Backlog { turns: account.inbox.recover().await?, sends: account.outbox.recover().await? };
+    let held_until = first_contact::load(account).await.held_until;
+    account.vitals.lock().first_contacts_held_until = held_until;
+    Ok(backlog)
+}
+
+/// Runs the account until it is told to stop, or has to.
+pub(super) async fn run(
+    account: Arc<Account>,
+    connection: Result<Connection, TransportError>,
+    backlog: Backlog,
+    lock: Option<SocketLock>,
+) {
+    backlog.sends.into_iter().for_each(|cursor| delivery::start_lane(&account, cursor));
+    backlog.turns.into_iter().for_each(|cursor| turns::start_lane(&account, cursor));
+    account.spawn(sweep_bindings);
+
+    let (clock, closed) = (account.clock(), Flag::default());
+    // Intake goes on while the turns finish, because their sends may need the stream to be read.
+    let wind_down = async {
+        account.status.until(|status| status.is_stopping()).await;
+        let allowed = account.status.read(|status| status.stop_within).unwrap_or_default();
+        let deadline = later(clock.now(), allowed);
+        within(clock, allowed, account.tasks.idle()).await;
+        closed.raise();
+        deadline
+    };
+    let (arrivals, arrived) = mpsc::channel(intake::QUEUE_LENGTH);
+    let supervise = unless(closed.raised(), link::supervise(&account, connection, arrivals));
+    let out_of_time = async {
+        closed.raised().await;
+        clock.sleep(GRACE).await;
+    };
+    let (_, _, deadline) =
+        join3(supervise, unless(out_of_time, intake::run(&account, arrived)), wind_down).await;
+
+    account.set_link(LinkState::Stopped(None)).await;
+    within(clock, between(clock.now(), deadline), account.tasks.idle()).await;
+    account.tasks.abort();
+    account.tasks.idle().await;
+    close_transport(&account).await;
+    if account.running_turns.load(Relaxed) == 0 {
+        // If this fails, the next start only takes more care than it needs to.
+        drop(within(clock, GRACE, boot::end_cleanly(&account.state, account.boot)).await);
+    }
+    drop(lock);
+    account.status.update(|status| status.has_ended = true);
+}
+
+pub(super) async fn close_transport(account: &Account) {
+    let closing = async {
+        account.transport.close().await;
+        Ok(())
+    };
+    drop(account.call_transport(GRACE, TransportErrorKind::Permanent, closing).await);
+}
+
+/// Cuts the account off at once, as a crash would.
+pub(super) fn abort(account: &Account) {
+    account.tasks.abort();
+    account.request_stop(Duration::ZERO);
+    account
+        .status
+        .update(|status| (status.link, status.has_ended) = (LinkState::Stopped(None), true));
+}
+
+async fn sweep_bindings(account: Arc<Account>) {
+    let sweeping = async {
+        loop {
+            let (rules, now) = (account.rules(), account.clock().now());
+            if let Err(error) = rules.router.sweep(&account.state.account, now).await {
+                account.note(account.context(), NoteCode::StoreFailed, error).await;
+            }
+            account.clock().sleep(SWEEP_INTERVAL).await;
+        }
+    };
+    unless::<()>(account.status.until(|status| status.is_stopping()), sweeping).await;
+}

@@ -1,0 +1,63 @@
+//! Messages that started no turn, kept as context for the chat's next one.
+
+use std::{ops::Range, sync::Arc};
+
+use super::{Changes, Key};
+use crate::{
+    Address, Peer, StoreError,
+    message::{Message, clip},
+};
+
+/// Context is for a model's prompt, so a longer text is cut.
+const MAX_CHARS: usize = 4000;
+
+/// Holds the range of the chat's kept rows, so that keeping one more rewrites none.
+fn index_key(changes: &Changes<'_>, chat: &Address) -> Key {
+    changes.key("kept").address(chat)
+}
+
+pub(crate) async fn keep(
+    changes: &mut Changes<'_>,
+    chat: &Peer,
+    message: &Message,
+    limit: u32,
+) -> Result<(), StoreError> {
+    if limit == 0 {
+        return Ok(());
+    }
+    let index = index_key(changes, chat.id());
+    let mut rows: Range<u64> = changes.get(&index).await?.unwrap_or(0..0);
+    let mut kept = message.clone();
+    kept.content.text.truncate(clip(&message.content.text, MAX_CHARS).len());
+    changes.put(index.clone().number(rows.end), &kept);
+    rows.end += 1;
+    while rows.end - rows.start > u64::from(limit) {
+        changes.delete(index.clone().number(rows.start));
+        rows.start += 1;
+    }
+    changes.put(index, &rows);
+    Ok(())
+}
+
+/// Removes and returns the chat's last `limit` kept messages, oldest first.
+pub(crate) async fn take(
+    changes: &mut Changes<'_>,
+    chat: &Peer,
+    limit: u32,
+) -> Result<Vec<Arc<Message>>, StoreError> {
+    let mut kept: Vec<Arc<Message>> = Vec::new();
+    for name in chat.names() {
+        let index = index_key(changes, name);
+        let Some(rows) = changes.get::<Range<u64>>(&index).await? else { continue };
+        let under_both_names = !kept.is_empty();
+        for row in rows.map(|row| index.clone().number(row)) {
+            kept.extend(changes.get::<Arc<Message>>(&row).await?);
+            changes.delete(row);
+        }
+        changes.delete(index);
+        if under_both_names {
+            kept.sort_by_key(|message| message.timestamp);
+        }
+    }
+    Ok(kept.split_off(kept.len().saturating_sub(limit as usize)))
+}

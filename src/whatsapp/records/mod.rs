@@ -1,0 +1,13 @@
+//! The channel's stored state, typed. Each file owns the keys of one kind of record.
+
+pub(crate) mod boot;
+pub(crate) mod contacts;
+pub(crate) mod history;
+pub(crate) mod inbox;
+pub(crate) mod outbox;
+pub(crate) mod queue;
+pub(crate) mod seen;
+pub(crate) mod sent;
+mod state;
+
+pub(crate) use state::{Changes, Key, State};

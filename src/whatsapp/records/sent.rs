@@ -1,0 +1,70 @@
+//! The messages that we sent: to know their echoes, their quotes and their receipts.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Changes, Key};
+use crate::{
+    Address, AgentId, MessageId, Peer, SessionKey, StoreError, TransportError,
+    hooks::DeliveryStatus,
+};
+
+pub(crate) const LIFETIME: Duration = Duration::from_secs(30 * 86_400);
+/// A receipt for an id that we do not know is for a send in flight, or for what the owner typed.
+const EARLY_RECEIPT_LIFETIME: Duration = Duration::from_secs(3600);
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct SentMessage {
+    pub(crate) chat: Address,
+    pub(crate) session: SessionKey,
+    pub(crate) agent: AgentId,
+    /// Not kept for a chat whose messages disappear.
+    pub(crate) text: Option<String>,
+}
+
+/// The furthest that a message has got.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Progress {
+    pub(crate) status: DeliveryStatus,
+    pub(crate) error: Option<TransportError>,
+    /// It came before the send returned, and no hook has heard of it.
+    pub(crate) is_early: bool,
+}
+
+/// By id alone, since an echo may name the chat by a LID that we do not know yet.
+pub(crate) async fn get(
+    changes: &Changes<'_>,
+    id: &MessageId,
+) -> Result<Option<SentMessage>, StoreError> {
+    changes.get(&changes.key("sent").text(id.as_str())).await
+}
+
+/// An id that somebody quotes counts only in the chat that it went to.
+pub(crate) async fn get_in(
+    changes: &Changes<'_>,
+    chat: &Peer,
+    id: &MessageId,
+) -> Result<Option<SentMessage>, StoreError> {
+    Ok(get(changes, id).await?.filter(|sent| chat.is(&sent.chat)))
+}
+
+pub(crate) fn put(changes: &mut Changes<'_>, id: &MessageId, sent: &SentMessage) {
+    changes.put_for(changes.key("sent").text(id.as_str()), sent, LIFETIME);
+}
+
+fn progress_key(changes: &Changes<'_>, id: &MessageId) -> Key {
+    changes.key("receipt").text(id.as_str())
+}
+
+pub(crate) async fn progress(
+    changes: &Changes<'_>,
+    id: &MessageId,
+) -> Result<Option<Progress>, StoreError> {
+    changes.get(&progress_key(changes, id)).await
+}
+
+pub(crate) fn put_progress(changes: &mut Changes<'_>, id: &MessageId, progress: &Progress) {
+    let lifetime = if progress.is_early { EARLY_RECEIPT_LIFETIME } else { LIFETIME };
+    changes.put_for(progress_key(changes, id), progress, lifetime);
+}
