@@ -106,6 +106,8 @@ pub enum TransportErrorKind {
     OutcomeUnknown,
     /// It will never work. The send fails, or the account stops if this came from the connection.
     Permanent,
+    /// The person last wrote over 24 hours ago, so the Cloud API takes only a template.
+    WindowClosed,
     /// The transport lacks the feature.
     Unsupported,
     /// WhatsApp restricts the account's new chats. The channel holds first contacts.

@@ -39,6 +39,8 @@ pub enum ActionKind {
     React(Reaction),
     /// Ask a question with fixed answers.
     Poll(Poll),
+    /// Send a template that Meta has approved.
+    Template(Template),
 }
 
 /// Text, with or without media.
@@ -77,6 +79,18 @@ pub struct Poll {
     pub max_selections: usize,
 }
 
+/// A Cloud API template: the only thing that can be sent once the 24-hour window has closed.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[non_exhaustive]
+pub struct Template {
+    /// Its name.
+    pub name: String,
+    /// Its language, such as `en_US`.
+    pub language: String,
+    /// The values for its placeholders, each in the form of one of the Cloud API's `components`.
+    pub components: Vec<serde_json::Value>,
+}
+
 impl Action {
     /// Sends Markdown. `NO_REPLY`, alone or as the last line, sends nothing.
     pub fn text(markdown: impl Into<String>) -> Self {
@@ -104,6 +118,16 @@ impl Action {
         Self { to: None, kind: ActionKind::Poll(poll) }
     }
 
+    /// Sends a template. It is behind the same gate as text, and is host code's alone to ask for.
+    pub fn template(
+        name: impl Into<String>,
+        language: impl Into<String>,
+        components: Vec<serde_json::Value>,
+    ) -> Self {
+        let template = Template { name: name.into(), language: language.into(), components };
+        Self { to: None, kind: ActionKind::Template(template) }
+    }
+
     /// Names the chat.
     #[must_use]
     pub fn to(self, target: impl Into<Target>) -> Self {
@@ -126,7 +150,7 @@ impl Action {
     #[must_use]
     pub fn is_enabled(&self, gates: &ActionGates) -> bool {
         match self.kind {
-            ActionKind::Send(_) => gates.send_message(),
+            ActionKind::Send(_) | ActionKind::Template(_) => gates.send_message(),
             ActionKind::React(_) => gates.reactions(),
             ActionKind::Poll(_) => gates.polls(),
         }
@@ -142,6 +166,10 @@ impl Action {
             ActionKind::Send(text) => text.check(),
             ActionKind::React(reaction) => reaction.check(),
             ActionKind::Poll(poll) => poll.check(),
+            ActionKind::Template(Template { name, language, .. }) => require(
+                !name.is_empty() && !language.is_empty(),
+                "a template needs a name and a language",
+            ),
         }
     }
 
@@ -154,12 +182,13 @@ impl Action {
 }
 
 impl ActionKind {
-    /// The text, the emoji or the question.
+    /// The text, the emoji, the question or the template's name.
     pub(crate) fn content_mut(&mut self) -> &mut String {
         match self {
             Self::Send(text) => &mut text.text,
             Self::React(reaction) => &mut reaction.emoji,
             Self::Poll(poll) => &mut poll.question,
+            Self::Template(template) => &mut template.name,
         }
     }
 }

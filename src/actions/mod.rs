@@ -16,7 +16,7 @@ mod from_json;
 mod outcome;
 
 pub(crate) use action::is_silence;
-pub use action::{Action, ActionKind, Poll, Reaction, Target, Text};
+pub use action::{Action, ActionKind, Poll, Reaction, Target, Template, Text};
 pub(crate) use attachment::base64_bytes;
 pub use attachment::{Attachment, AttachmentSource};
 pub use from_json::{MessageAction, PollAction, ReactAction, SendAction};

@@ -85,7 +85,8 @@ impl SimulatedTransport {
     }
 
     pub(super) fn numbered_by(sends_numbered: Arc<AtomicU64>) -> Self {
-        let capabilities = Capabilities::builder().media(true).reactions(true).polls(true);
+        let capabilities =
+            Capabilities::builder().media(true).reactions(true).polls(true).templates(true);
         let server = Server {
             me: None,
             capabilities: capabilities

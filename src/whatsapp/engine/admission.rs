@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{account::Account, shared::Rules};
 use crate::{
-    Address, Peer, StoreError,
+    Address, MessageId, Peer, StoreError,
     bindings::Fallback,
     hooks::{
         Deleted, DropReason, Dropped, Edited, HookContext, MessageReceived, Note, Reacted, Voted,
@@ -140,7 +140,16 @@ impl<'a> Admission<'a> {
             Some(content) => self.admit_content(inbound, content, sender, context).await,
             None => {
                 rules.policy.check_age(inbound, self.changes.now)?;
-                self.effects.extend(typed_event(inbound, context.clone()));
+                let mut payload = inbound.payload.clone();
+                if let Inbound::Reaction { target, .. } = &mut payload {
+                    let chat = if inbound.chat.is_group() {
+                        inbound.chat.clone().into()
+                    } else {
+                        sender.peer
+                    };
+                    *target = self.as_we_know_it(&chat, target).await?;
+                }
+                self.effects.extend(typed_event(inbound.id.clone(), payload, context.clone()));
                 Ok(())
             }
         }
@@ -203,10 +212,11 @@ impl<'a> Admission<'a> {
         sender: &Peer,
     ) -> Result<Message, StoreError> {
         let mut content = content.clone();
-        if let Some(quote) = &mut content.quote
-            && let Some(ours) = sent::get_in(&self.changes, chat, &quote.id).await?
-        {
-            (quote.is_ours, quote.body) = (true, ours.text);
+        if let Some(quote) = &mut content.quote {
+            quote.id = self.as_we_know_it(chat, &quote.id).await?;
+            if let Some(ours) = sent::get_in(&self.changes, chat, &quote.id).await? {
+                (quote.is_ours, quote.body) = (true, ours.text);
+            }
         }
         Ok(Message {
             id: inbound.id.clone(),
@@ -219,6 +229,17 @@ impl<'a> Admission<'a> {
             participant: inbound.participant.clone().filter(|_| inbound.chat.is_group()),
             from_me: inbound.from_me,
         })
+    }
+
+    /// The id that our send returned, for a message that the wire now names by another.
+    async fn as_we_know_it(&self, chat: &Peer, id: &MessageId) -> Result<MessageId, StoreError> {
+        let ours = match self.account.transport.id_token(id) {
+            Some(token) if sent::get_in(&self.changes, chat, id).await?.is_none() => {
+                sent::by_token(&self.changes, chat, &token).await?
+            }
+            _ => None,
+        };
+        Ok(ours.unwrap_or_else(|| id.clone()))
     }
 
     async fn learn_names(&mut self, inbound: &InboundMessage) -> Result<(), StoreError> {
@@ -276,9 +297,8 @@ impl<'a> Admission<'a> {
     }
 }
 
-fn typed_event(inbound: &InboundMessage, context: HookContext) -> Option<Effect> {
-    let id = inbound.id.clone();
-    Some(match inbound.payload.clone() {
+fn typed_event(id: MessageId, payload: Inbound, context: HookContext) -> Option<Effect> {
+    Some(match payload {
         Inbound::Content(_) => return None,
         Inbound::Reaction { target, emoji } => Reacted::new(context, id, target, emoji).into(),
         Inbound::Edit { target, body } => Edited::new(context, id, target, body).into(),

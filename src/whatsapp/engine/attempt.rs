@@ -101,7 +101,7 @@ async fn run_in_place(
     let ack_key = acknowledge(account, &rules, &turn).await;
     let agent = contain(async { shared.agent.take_turn(turn.clone()).await });
     let outcome = match message {
-        Some(message) if account.capabilities.typing && !rules.policy.settings.observe_only => {
+        Some(message) if shows_typing(account, &rules) => {
             while_typing(account, message, agent).await
         }
         _ => agent.await,
@@ -151,6 +151,12 @@ async fn acknowledge(account: &Arc<Account>, rules: &Rules, turn: &Turn) -> Opti
     // `message_sent` reports how it ends. The turn does not depend on it.
     drop(Box::pin(sending::submit(account, request)).await);
     Some(key)
+}
+
+fn shows_typing(account: &Account, rules: &Rules) -> bool {
+    let would_mark_read =
+        account.capabilities.typing_marks_read && !rules.policy.sends_read_receipts();
+    account.capabilities.typing && !rules.policy.settings.observe_only && !would_mark_read
 }
 
 async fn while_typing<T>(

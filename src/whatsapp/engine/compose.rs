@@ -30,6 +30,7 @@ impl Composer<'_> {
                 (vec![Payload::Reaction { target, emoji: reaction.emoji.clone() }], None, 0)
             }
             ActionKind::Poll(poll) => (vec![Payload::Poll(poll.clone())], None, 0),
+            ActionKind::Template(template) => (vec![Payload::Template(template.clone())], None, 0),
             ActionKind::Send(text) => {
                 let (quote, quoted_parts) = self.quote(text).await?;
                 (self.text_and_media(text).await?, quote, quoted_parts)

@@ -229,9 +229,11 @@ impl<'a> Transmission<'a> {
             agent: self.send.agent.clone(),
             text: part.disappears_after.is_none().then(|| part.payload.text().into()),
         };
+        let token = self.account.transport.id_token(id);
         let saved = self.account.save(Durability::Now, |changes| {
             changes.put(self.part_key(), &StartedPart { id: Some(id.clone()), is_accepted });
             sent::put(changes, id, &message);
+            token.iter().for_each(|token| sent::put_token(changes, token, id));
         });
         saved.await;
         self.bind(id, part).await;

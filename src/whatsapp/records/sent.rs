@@ -13,6 +13,8 @@ use crate::{
 pub(crate) const LIFETIME: Duration = Duration::from_secs(30 * 86_400);
 /// A receipt for an id that we do not know is for a send in flight, or for what the owner typed.
 const EARLY_RECEIPT_LIFETIME: Duration = Duration::from_secs(3600);
+/// Tokens are random, so even two ids for one are rare.
+const MAX_IDS_A_TOKEN: usize = 16;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct SentMessage {
@@ -51,6 +53,27 @@ pub(crate) async fn get_in(
 
 pub(crate) fn put(changes: &mut Changes<'_>, id: &MessageId, sent: &SentMessage) {
     changes.put_for(changes.key("sent").text(id.as_str()), sent, LIFETIME);
+}
+
+/// Makes `id` findable by the token that it shares with other ids of the same message.
+pub(crate) fn put_token(changes: &mut Changes<'_>, token: &MessageId, id: &MessageId) {
+    changes.put_for(changes.key("token").text(token.as_str()).text(id.as_str()), id, LIFETIME);
+}
+
+/// The id of the one message with this token that went to `chat`.
+pub(crate) async fn by_token(
+    changes: &Changes<'_>,
+    chat: &Peer,
+    token: &MessageId,
+) -> Result<Option<MessageId>, StoreError> {
+    let prefix = changes.key("token").text(token.as_str());
+    let mut found = Vec::new();
+    for (_, id) in changes.state.scan(&prefix, None, MAX_IDS_A_TOKEN).await? {
+        if get_in(changes, chat, &id).await?.is_some() {
+            found.push(id);
+        }
+    }
+    Ok(found.pop().filter(|_| found.is_empty()))
 }
 
 fn progress_key(changes: &Changes<'_>, id: &MessageId) -> Key {

@@ -24,8 +24,12 @@ pub struct Capabilities {
     pub reactions: bool,
     /// It can send polls.
     pub polls: bool,
+    /// It can send templates.
+    pub templates: bool,
     /// It can show that we are typing.
     pub typing: bool,
+    /// Showing that also marks the message read, so it is left out where read receipts are.
+    pub typing_marks_read: bool,
     /// It can mark a message read.
     pub read_receipts: bool,
     /// Its longest text, in UTF-16 units. Text is split to this or `textChunkLimit`, if lower.
@@ -51,6 +55,7 @@ impl Capabilities {
             Payload::Media(_) if !self.media => Some("media"),
             Payload::Reaction { .. } if !self.reactions => Some("reactions"),
             Payload::Poll(_) if !self.polls => Some("polls"),
+            Payload::Template(_) if !self.templates => Some("templates"),
             _ => None,
         }
     }

@@ -59,6 +59,13 @@ pub trait WhatsAppTransport: Send + Sync {
         None
     }
 
+    /// The part of `id` that all ids of the same message share, where one can have several. A quote
+    /// or a reaction whose id is unknown is then matched by this, within its chat.
+    fn id_token(&self, id: &MessageId) -> Option<MessageId> {
+        let _ = id;
+        None
+    }
+
     /// Sends a read receipt or a typing signal.
     async fn signal(&self, signal: Signal) -> Result<(), TransportError> {
         let _ = signal;
@@ -98,6 +105,10 @@ impl<T: WhatsAppTransport + ?Sized> WhatsAppTransport for Arc<T> {
 
     fn new_message_id(&self) -> Option<MessageId> {
         T::new_message_id(self)
+    }
+
+    fn id_token(&self, id: &MessageId) -> Option<MessageId> {
+        T::id_token(self, id)
     }
 
     async fn signal(&self, signal: Signal) -> Result<(), TransportError> {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Address, MessageId,
-    actions::{Poll, base64_bytes},
+    actions::{Poll, Template, base64_bytes},
     message::{MediaKind, Message, clip},
 };
 
@@ -56,16 +56,19 @@ pub enum Payload {
     },
     /// A poll.
     Poll(Poll),
+    /// A Cloud API template.
+    Template(Template),
 }
 
 impl Payload {
-    /// The text, the caption, the emoji or the question.
+    /// The text, the caption, the emoji, the question or the template's name.
     #[must_use]
     pub fn text(&self) -> &str {
         match self {
             Self::Text(text) | Self::Reaction { emoji: text, .. } => text,
             Self::Media(media) => &media.caption,
             Self::Poll(poll) => &poll.question,
+            Self::Template(template) => &template.name,
         }
     }
 }
