@@ -69,11 +69,12 @@ pub(super) async fn run(
         join3(supervise, unless(out_of_time, intake::run(&account, arrived)), wind_down).await;
 
     account.set_link(LinkState::Stopped(None)).await;
-    within(clock, between(clock.now(), deadline), account.tasks.idle()).await;
+    let drained = within(clock, between(clock.now(), deadline), account.tasks.idle()).await;
     account.tasks.abort();
     account.tasks.idle().await;
     close_transport(&account).await;
-    if account.running_turns.load(Relaxed) == 0 {
+    // A task that was cut short may have been storing the end of a turn, which will then run again.
+    if drained.is_some() && account.running_turns.load(Relaxed) == 0 {
         // If this fails, the next start only takes more care than it needs to.
         drop(within(clock, GRACE, boot::end_cleanly(&account.state, account.boot)).await);
     }
