@@ -3,13 +3,12 @@
 use std::sync::Arc;
 
 use futures::channel::oneshot;
+use serde::de::IgnoredAny;
 
 pub(super) use super::transmit::check_not_observing;
-use super::{
-    account::{Account, Durability},
-    transmit::Transmission,
-};
+use super::{account::Account, transmit::Transmission};
 use crate::{
+    StoreError,
     actions::{SendError, Sent},
     hooks::{HookContext, MessageSent, nested},
     runtime::yield_now,
@@ -29,6 +28,10 @@ pub(super) async fn enqueue(
     ticket: Ticket,
     batch: Batch,
 ) -> Result<Option<oneshot::Receiver<Outcome>>, SendError> {
+    if account.tasks.is_aborted() {
+        drop(account.outbox.release(ticket));
+        return Err(SendError::NotRunning);
+    }
     let (ended, outcome) = oneshot::channel();
     let (stored, commit) = oneshot::channel();
     let number = ticket.number;
@@ -45,7 +48,8 @@ pub(super) async fn enqueue(
             work(&account, cursor).await;
         }
     });
-    let applied = commit.await.map_err(|_| SendError::StillQueued)??;
+    let cut_short = |_| SendError::Store("the account stopped while the send was stored".into());
+    let applied = commit.await.map_err(cut_short)??;
     Ok(applied.then_some(outcome))
 }
 
@@ -68,20 +72,10 @@ async fn work(account: &Arc<Account>, mut cursor: Cursor) -> Option<()> {
 }
 
 async fn finish(account: &Account, row: Row<PendingSend>, outcome: Outcome) {
+    let mut has_tried = false;
+    let removal = || remove(account, &row, &outcome, std::mem::replace(&mut has_tried, true));
+    account.persist(removal).await;
     let send = row.value;
-    // A send of which certainly nothing left may be asked for again.
-    let frees_key = matches!(outcome, Err(SendError::Refused(_) | SendError::Failed(_)));
-    let saved = account.save(Durability::Now, |changes| {
-        changes.delete(row.key.clone());
-        let parts = outbox::parts(changes.state, row.number);
-        (0..send.parts.len() as u64).for_each(|part| changes.delete(parts.clone().number(part)));
-        match send.idempotency_key.as_ref().map(|key| outbox::once(changes.state, key)) {
-            Some(key) if frees_key => changes.delete(key),
-            Some(key) => changes.put_for(key, &Once::Ended(outcome.clone()), sent::LIFETIME),
-            None => {}
-        }
-    });
-    saved.await;
     let context = HookContext {
         chat: Some(send.chat),
         sender: send.sender,
@@ -94,6 +88,31 @@ async fn finish(account: &Account, row: Row<PendingSend>, outcome: Outcome) {
         drop(waiter.send(outcome));
     }
     account.sending.finished.update(|count| *count += 1);
+}
+
+/// Takes a send out of the outbox, and settles its idempotency key.
+async fn remove(
+    account: &Account,
+    row: &Row<PendingSend>,
+    outcome: &Outcome,
+    is_retry: bool,
+) -> Result<bool, StoreError> {
+    let (send, mut changes) = (&row.value, account.state.changes());
+    // A commit that failed may have applied, and then the key may be a later send's by now.
+    if is_retry && changes.get::<IgnoredAny>(&row.key).await?.is_none() {
+        return changes.commit().await;
+    }
+    changes.delete(row.key.clone());
+    let parts = outbox::parts(&account.state, row.number);
+    (0..send.parts.len() as u64).for_each(|part| changes.delete(parts.clone().number(part)));
+    // A send of which certainly nothing left may be asked for again.
+    let frees_key = matches!(outcome, Err(SendError::Refused(_) | SendError::Failed(_)));
+    match send.idempotency_key.as_ref().map(|key| outbox::once(&account.state, key)) {
+        Some(key) if frees_key => changes.delete(key),
+        Some(key) => changes.put_for(key, &Once::Ended(outcome.clone()), sent::LIFETIME),
+        None => {}
+    }
+    changes.commit().await
 }
 
 /// Fires `message_sent` for a send that was made `depth` hooks deep.

@@ -65,6 +65,11 @@ impl Tasks {
         self.group.aborted.raise();
     }
 
+    /// From then on, a task that is spawned never runs.
+    pub(crate) fn is_aborted(&self) -> bool {
+        self.group.aborted.is_raised()
+    }
+
     pub(crate) async fn idle(&self) {
         self.group.running.until(|running| *running == 0).await;
     }
