@@ -17,7 +17,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(60);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(120);
 /// A connection that opens and drops again does not reset the backoff. One that lasts this long does.
 const STABLE_AFTER: Duration = Duration::from_secs(60);
-/// A server's "reconnect at once" is believed this many times in a row.
+/// A server's "reconnect at once" is believed this many times between stable connections.
 const PROMPT_RETRIES: u32 = 3;
 
 pub(super) async fn connect(account: &Account) -> Result<Connection, TransportError> {
@@ -42,7 +42,7 @@ pub(super) async fn supervise(
     mut attempt: Result<Connection, TransportError>,
     mut intake: mpsc::Sender<TransportEvent>,
 ) {
-    let mut failures = 0;
+    let (mut failures, mut requests) = (0, 0);
     loop {
         let opened = account.clock().now();
         let cause = match attempt {
@@ -56,14 +56,21 @@ pub(super) async fn supervise(
         if !is_passing(&cause) {
             return account.give_up(cause).await;
         }
-        let was_stable = between(opened, account.clock().now()) >= STABLE_AFTER;
-        failures = if was_stable { 1 } else { failures + 1 };
+        if between(opened, account.clock().now()) >= STABLE_AFTER {
+            (failures, requests) = (0, 0);
+        }
+        failures += 1;
+        requests += u32::from(cause.retry_after.is_some());
         let wait = match cause.retry_after {
-            Some(asked) if failures <= PROMPT_RETRIES => asked,
+            Some(asked) if requests <= PROMPT_RETRIES => asked,
             asked => backoff(failures, LONGEST_BACKOFF).max(asked.unwrap_or_default()),
         };
         account.set_link(LinkState::Reconnecting { cause, retry_in: Some(wait) }).await;
         account.clock().sleep(wait).await;
+        // A send may have learnt that the account is banned or replaced.
+        if account.status.read(|status| matches!(status.link, LinkState::Stopped(_))) {
+            return;
+        }
         attempt = connect(account).await;
     }
 }
