@@ -2,9 +2,12 @@
 
 use futures::FutureExt;
 use wa_channel::{
+    SessionKeyResolver,
     hooks::{DropReason, NoteCode},
+    routing::{Origin, Route},
     runtime::Clock,
     sim::StoreFault,
+    whatsapp::transport::{Ack, TransportEvent},
 };
 
 use crate::rig::{ANA, BEN, HOUR, MINUTE, Rig, THINKING, in_group, message, number};
@@ -203,4 +206,42 @@ async fn a_flood_is_stored_at_once_and_answered_within_the_limit_on_turns() {
     assert_eq!((rig.acked().len(), rig.attempts().len()), (300, 100));
     rig.sim.advance(3 * THINKING).await;
     assert_eq!(rig.wire().len(), 300);
+}
+
+#[tokio::test]
+async fn a_turn_that_waits_for_its_place_uses_up_no_attempts() {
+    let rig = Rig::new();
+    let start = async || rig.launch(rig.builder().concurrent_turns(1)).await;
+    let mut running = start().await;
+    rig.say(ANA, &["hang"]).await;
+    rig.say(BEN, &["innocent"]).await;
+    for _ in 0..3 {
+        rig.crash(running).await;
+        running = start().await;
+    }
+    assert_eq!(rig.wire(), ["re innocent"]);
+}
+
+struct Panicking;
+
+impl SessionKeyResolver for Panicking {
+    fn resolve(&self, _: &Origin<'_>) -> Route {
+        panic!("the resolver has a bug")
+    }
+}
+
+#[tokio::test]
+async fn a_message_that_a_panic_kept_from_the_store_is_not_acknowledged() {
+    let rig = Rig::new();
+    let _running = rig.launch(rig.builder().resolver(Panicking)).await;
+    let (fired, mut acknowledged) = futures::channel::oneshot::channel();
+    let ack = Ack::new(move || fired.send(()).unwrap());
+    for event in
+        [TransportEvent::Messages(vec![message("M1", ANA, "one")]), TransportEvent::Ack(ack)]
+    {
+        rig.phone.emit(event);
+        rig.sim.settle().await;
+    }
+    assert_eq!(rig.notes(NoteCode::TaskPanicked), 1);
+    assert_ne!(acknowledged.try_recv(), Ok(Some(())));
 }

@@ -3,14 +3,14 @@
 use serde_json::json;
 use wa_channel::{
     SendError,
-    TransportErrorKind::{Permanent, Retryable},
+    TransportErrorKind::{LoggedOut, Permanent, Retryable},
     actions::RefusalReason,
     sim::{SendFault, StoreFault},
 };
 
 use crate::{
     doubles::Ids,
-    rig::{ANA, BEN, HOUR, MINUTE, Rig, SECOND, job, refuse},
+    rig::{ANA, BEN, HOUR, MINUTE, Rig, SECOND, error, job, refuse},
 };
 
 const CHUNKS: [&str; 3] = ["first part", "second part", "third part"];
@@ -204,5 +204,28 @@ async fn a_caller_that_gives_up_neither_withdraws_its_send_nor_blocks_the_chat()
         rig.send(&session, ANA, "next").await.unwrap();
         assert_eq!(rig.wire(), ["abandoned", "next"]);
         assert_eq!(rig.reports.map(|report| report.result.is_ok()), [true, true]);
+    }
+}
+
+#[tokio::test]
+async fn a_first_contact_whose_lookup_was_retried_is_bound() {
+    for rig in Rig::both() {
+        let running = rig.start().await;
+        *rig.line.lookup_fault.lock() = Some(error(Retryable));
+        let sent = rig.send(&job(&running), ANA, "hello").await.unwrap();
+        rig.assert_bound_to_job(&sent.ids).await;
+    }
+}
+
+#[tokio::test]
+async fn a_send_that_finds_the_account_logged_out_leaves_once_it_is_linked_again() {
+    for rig in Rig::both() {
+        let running = rig.start().await;
+        rig.phone.fail_sends([refuse(LoggedOut)]);
+        let outcome = rig.begin_send(&job(&running), ANA, "hello").await;
+        assert_eq!(outcome.all(), [Err(SendError::StillQueued)]);
+        rig.run(running.start_account(&Default::default())).await.unwrap();
+        rig.sim.settle().await;
+        assert_eq!(rig.wire(), ["hello"]);
     }
 }

@@ -106,3 +106,31 @@ async fn a_new_number_is_looked_up_before_it_is_written_to() {
     assert_held(&rig, &running, &number(0)).await;
     assert_eq!(rig.wire(), ["somebody"]);
 }
+
+#[tokio::test]
+async fn a_restriction_holds_the_first_contacts_that_wait_and_the_one_that_met_it() {
+    for rig in Rig::both_with(json!({ "pacing": { "perAccountPerMinute": 1 } })) {
+        let running = rig.start().await;
+        write_to_new_numbers(&rig, &running, 5).await;
+        rig.phone.fail_sends([SendFault::Refuse(error(Restricted))]);
+        rig.sim.advance(HOUR).await;
+        assert_eq!(rig.wire().len(), 1);
+        for nth in 1..5 {
+            assert_held(&rig, &running, &number(nth)).await;
+        }
+    }
+}
+
+#[tokio::test]
+async fn sends_that_waited_out_a_reconnect_still_keep_to_the_rate() {
+    for rig in Rig::both_with(json!({ "pacing": { "perAccountPerMinute": 1 } })) {
+        let running = rig.start().await;
+        write_to_new_numbers(&rig, &running, 4).await;
+        rig.disconnect_for(5 * MINUTE).await;
+        rig.sim.advance(5 * MINUTE).await;
+        for sent in [2, 3, 4] {
+            assert_eq!(rig.wire().len(), sent);
+            rig.sim.advance(MINUTE).await;
+        }
+    }
+}
