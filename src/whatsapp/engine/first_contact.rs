@@ -23,11 +23,8 @@ pub(super) async fn load(account: &Account) -> FirstContacts {
 
 /// Whether the account may start another chat now.
 pub(super) async fn check(account: &Account) -> Result<FirstContacts, Refusal> {
-    let refuse = |detail: String| Err(Refusal::new(RefusalReason::FirstContactLimit, detail));
+    check_hold(account)?;
     let (mut recent, now) = (load(account).await, account.clock().now());
-    if let Some(end) = recent.held_until.filter(|end| *end > now) {
-        return refuse(format!("WhatsApp has restricted new chats until {end}"));
-    }
     recent.times.retain(|time| between(*time, now) < DAY);
     let configured = account.rules().policy.settings.pacing.first_contacts_per_day;
     match configured.or(account.capabilities.pacing.first_contacts_per_day) {
@@ -38,6 +35,19 @@ pub(super) async fn check(account: &Account) -> Result<FirstContacts, Refusal> {
         None => {}
     }
     Ok(recent)
+}
+
+/// Refuses while WhatsApp restricts the account's new chats.
+pub(super) fn check_hold(account: &Account) -> Result<(), Refusal> {
+    let held_until = account.vitals.lock().first_contacts_held_until;
+    match held_until.filter(|end| *end > account.clock().now()) {
+        Some(end) => refuse(format!("WhatsApp has restricted new chats until {end}")),
+        None => Ok(()),
+    }
+}
+
+fn refuse<T>(detail: String) -> Result<T, Refusal> {
+    Err(Refusal::new(RefusalReason::FirstContactLimit, detail))
 }
 
 /// Counts a first contact with `number`, which WhatsApp knows as `address`.

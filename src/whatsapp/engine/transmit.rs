@@ -45,6 +45,8 @@ pub(super) struct Transmission<'a> {
     /// The part in hand may have reached the server.
     in_doubt: bool,
     failures: u32,
+    /// This send is what made the chat known.
+    has_met: bool,
 }
 
 /// Why a transmission goes no further.
@@ -66,12 +68,19 @@ impl<'a> Transmission<'a> {
             accepted: Vec::new(),
             in_doubt: false,
             failures: 0,
+            has_met: false,
         }
     }
 
     /// Returns `None` if the account stopped first.
     pub(super) async fn run(mut self) -> Option<Result<Sent, SendError>> {
-        let cause = match self.all_parts().await {
+        let result = self.all_parts().await;
+        if result.is_err() && self.is_opening_chat() {
+            // Nothing left, so the next send there is a first contact too.
+            let chat = &self.send.chat;
+            self.account.save(Durability::Now, |changes| contacts::unmeet(changes, chat)).await;
+        }
+        let cause = match result {
             Ok(()) => return Some(Ok(self.accepted.into())),
             Err(Halt::Stranded) => return None,
             Err(Halt::Refused(refusal)) if self.accepted.is_empty() && !self.in_doubt => {
@@ -99,6 +108,7 @@ impl<'a> Transmission<'a> {
         let mut resumed_id = if self.is_recovered { self.resume().await? } else { None };
         if is_new_chat {
             self.make_first_contact().await?;
+            self.has_met = true;
         }
         for part in self.send.parts.iter().skip(self.accepted.len()) {
             let id = resumed_id.take().or_else(|| account.transport.new_message_id());
@@ -156,6 +166,8 @@ impl<'a> Transmission<'a> {
                 Err(error) => self.wait_to_retry(error).await?,
             }
         }
+        // The first part is recorded only on its first try.
+        self.failures = 0;
         first_contact::count(account, number, &self.chat).await.map_err(Halt::Refused)
     }
 
@@ -163,11 +175,19 @@ impl<'a> Transmission<'a> {
         let account = self.account;
         loop {
             self.wait_for_link().await?;
+            let connections = account.status.read(|status| status.connections);
             let pacing = (account.capabilities.pacing, account.rules().policy.settings.pacing);
             account.sending.pacer.wait(account.clock(), &self.chat, pacing.0, pacing.1).await;
             // The wait may have been long.
             self.wait_for_link().await?;
+            if connections != account.status.read(|status| status.connections) {
+                // All the turns that came during the outage would otherwise be taken at once.
+                continue;
+            }
             check_not_observing(&account.rules()).map_err(Halt::Refused)?;
+            if self.is_opening_chat() {
+                first_contact::check_hold(account).map_err(Halt::Refused)?;
+            }
             let result = match &part.id {
                 Some(id) => self.send_under(id, &part).await,
                 None => self.send_for_id(&part).await,
@@ -254,6 +274,10 @@ impl<'a> Transmission<'a> {
         account.persist(|| rules.router.record(binding.clone())).await;
     }
 
+    fn is_opening_chat(&self) -> bool {
+        self.has_met && self.accepted.is_empty() && !self.in_doubt
+    }
+
     fn part_key(&self) -> Key {
         self.parts_key.clone().number(self.accepted.len() as u64)
     }
@@ -282,7 +306,11 @@ impl<'a> Transmission<'a> {
         let account = self.account;
         match error.kind {
             Restricted => first_contact::hold(account, &error).await,
-            Banned | LoggedOut | Replaced => account.give_up(error.clone()).await,
+            Banned | LoggedOut | Replaced => {
+                // The caller hears at once that the send is still queued, so it must be.
+                account.give_up(error).await;
+                return Err(Halt::Stranded);
+            }
             _ => {}
         }
         self.failures += 1;

@@ -96,3 +96,7 @@ pub(crate) async fn met(changes: &Changes<'_>, chat: &Peer) -> Result<Option<Add
 pub(crate) fn meet(changes: &mut Changes<'_>, chat: &Address, at: &Address) {
     changes.put(changes.key("met").address(chat), at);
 }
+
+pub(crate) fn unmeet(changes: &mut Changes<'_>, chat: &Address) {
+    changes.delete(changes.key("met").address(chat));
+}
