@@ -46,23 +46,30 @@ pub(super) fn context(account: &Account, turn: &PendingTurn) -> HookContext {
     }
 }
 
-/// Returns `None` if the account began to stop before the turn's time came.
-pub(super) async fn run(
-    account: &Arc<Account>,
+/// The right to run now, or `None` if the account began to stop before the turn's time came.
+pub(super) async fn place<'a>(
+    account: &'a Account,
     pending: &PendingTurn,
-    follow_up: &Arc<Flag>,
-) -> Option<Attempt> {
+) -> Option<impl Sized + use<'a>> {
     let shared = &account.shared;
     let place = async {
         let session = shared.sessions.lock(pending.route.session_key.clone()).await;
         (session, shared.turn_slots.acquire().await)
     };
-    let _place = unless(account.status.until(|status| status.is_stopping()), place).await?;
+    unless(account.status.until(|status| status.is_stopping()), place).await
+}
+
+/// Call this while holding the turn's [`place`].
+pub(super) async fn run(
+    account: &Arc<Account>,
+    pending: &PendingTurn,
+    follow_up: &Arc<Flag>,
+) -> Attempt {
     // Not lowered if the task is cut short, which is how a stop knows that it was not clean.
     account.running_turns.fetch_add(1, Relaxed);
     let attempt = run_in_place(account, pending, follow_up).await;
     account.running_turns.fetch_sub(1, Relaxed);
-    Some(attempt)
+    attempt
 }
 
 async fn run_in_place(

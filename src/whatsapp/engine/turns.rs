@@ -133,12 +133,14 @@ impl Lane<'_> {
         }
         loop {
             self.connected().await?;
+            let place = attempt::place(account, &row.value).await?;
             row.value.attempts += 1;
             if row.value.attempts > 1 {
                 self.update(row).await;
             }
             let Attempt { outcome, idempotency_keys } =
-                attempt::run(account, &row.value, &self.follow_up).await?;
+                attempt::run(account, &row.value, &self.follow_up).await;
+            drop(place);
             let Err(error) = outcome else {
                 self.finish(row, &idempotency_keys).await;
                 return Some(());
