@@ -37,13 +37,24 @@ struct Burst {
     acks: Vec<Ack>,
     /// A commit that was not synced has gone before, and the next acknowledgement covers it.
     needs_sync: bool,
+    /// A panic lost events whose acknowledgement is yet to come.
+    is_torn: bool,
 }
 
 pub(super) async fn run(account: &Arc<Account>, events: mpsc::Receiver<TransportEvent>) {
     let mut events = events.ready_chunks(QUEUE_LENGTH);
     let mut burst = Burst::default();
     while let Some(ready) = events.next().await {
-        account.guard(take(account, &mut burst, ready)).await;
+        let ends_in_ack = matches!(ready.last(), Some(TransportEvent::Ack(_)));
+        let mut was_taken = false;
+        let taking = async {
+            take(account, &mut burst, ready).await;
+            was_taken = true;
+        };
+        account.guard(taking).await;
+        if !was_taken {
+            burst.is_torn = !ends_in_ack;
+        }
         // After a panic these are of messages that were not stored.
         burst.arrivals.clear();
         burst.acks.clear();
@@ -64,6 +75,7 @@ async fn take(account: &Arc<Account>, burst: &mut Burst, events: Vec<TransportEv
                     }
                 }
             }
+            TransportEvent::Ack(_) if burst.is_torn => burst.is_torn = false,
             TransportEvent::Ack(ack) => burst.acks.push(ack),
             TransportEvent::Alias { hidden, phone } => {
                 burst.arrivals.push(Arrival::Alias { hidden, phone });
