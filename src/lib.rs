@@ -12,6 +12,8 @@ mod sync;
 pub mod actions;
 pub mod bindings;
 pub mod channel;
+#[cfg(feature = "cloud")]
+pub mod cloud;
 pub mod config;
 pub mod hooks;
 pub mod message;
