@@ -123,6 +123,10 @@ impl Default for AccountId {
     }
 }
 
+impl AgentId {
+    pub(crate) const RELAY: Self = Self(CompactString::const_new("wa-relay"));
+}
+
 impl Default for AgentId {
     fn default() -> Self {
         Self(CompactString::const_new("main"))

@@ -7,16 +7,21 @@ mod host;
 mod id;
 mod peer;
 mod session_key;
+mod state;
 mod sync;
 
 pub mod actions;
+pub mod admin;
 pub mod bindings;
 pub mod channel;
+#[cfg(feature = "cli")]
+pub mod cli;
 #[cfg(feature = "cloud")]
 pub mod cloud;
 pub mod config;
 pub mod hooks;
 pub mod message;
+pub mod relay;
 pub mod routing;
 pub mod runtime;
 pub mod sim;

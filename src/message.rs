@@ -5,7 +5,7 @@ use std::{borrow::Cow, fmt};
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, MessageId, Peer};
+use crate::{Address, MessageId, Peer, SessionKey};
 
 /// A message that passed the access policy.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -31,9 +31,9 @@ pub struct Message {
     /// The group member as the wire named them, which a receipt or a quote must repeat.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) participant: Option<Address>,
-    /// Typed on our own number, in the self-chat.
+    /// Typed on our own number: in the self-chat, or in history, by an owner who took over the chat.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub(crate) from_me: bool,
+    pub from_me: bool,
 }
 
 impl Message {
@@ -54,6 +54,27 @@ impl Message {
     #[must_use]
     pub fn body(&self) -> Cow<'_, str> {
         self.content.body()
+    }
+}
+
+/// What one session said to another, with `sessions_send`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct SessionMessage {
+    /// The session that sent it.
+    pub from: SessionKey,
+    /// What it said.
+    pub text: String,
+    /// Whether only host code and owners had a hand in it.
+    pub is_trusted: bool,
+    /// How many sessions have passed it on, counting from 1.
+    pub hops: u8,
+}
+
+impl SessionMessage {
+    /// A first hop whose text is not trusted.
+    pub fn untrusted(from: SessionKey, text: impl Into<String>) -> Self {
+        Self { from, text: text.into(), is_trusted: false, hops: 1 }
     }
 }
 
@@ -119,6 +140,26 @@ impl Content {
             _ if !self.contacts.is_empty() => "<contact>".into(),
             _ => "".into(),
         }
+    }
+
+    /// The text after `name`, if the sender typed that command, in any case.
+    ///
+    /// ```
+    /// let content = wa_channel::message::Content::from("/Send See you at five");
+    /// assert_eq!(content.command("/send"), Some("See you at five"));
+    /// assert_eq!(content.command("/se"), None);
+    /// ```
+    #[must_use]
+    pub fn command(&self, name: &str) -> Option<&str> {
+        let mut text = self.text.trim();
+        // In a group, a command may follow the mention that lets it be heard.
+        while let Some(tagged) = text.strip_prefix('@').filter(|_| !self.mentions.is_empty()) {
+            text = tagged.trim_start_matches(|c: char| c.is_ascii_digit()).trim_start();
+        }
+        let (word, rest) = text.split_at_checked(name.len())?;
+        let is_whole = rest.chars().next().is_none_or(char::is_whitespace);
+        let is_typed = !self.forwarded && self.poll_options.is_empty();
+        (is_typed && is_whole && word.eq_ignore_ascii_case(name)).then(|| rest.trim_start())
     }
 
     /// Whether it has no body.

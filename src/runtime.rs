@@ -3,7 +3,11 @@
 use std::{pin::pin, sync::Arc, task::Poll, time::Duration};
 
 use chrono::{DateTime, TimeDelta, Utc};
-use futures::future::{BoxFuture, Either, select};
+use futures::{
+    Stream, TryStreamExt,
+    future::{BoxFuture, Either, select},
+    stream,
+};
 
 /// The source of time. Tests use [`ManualClock`](crate::sim::ManualClock).
 pub trait Clock: Send + Sync {
@@ -116,6 +120,23 @@ pub(crate) async fn yield_now() {
         Poll::Pending
     })
     .await;
+}
+
+/// The items of page after page, until one is empty. `fetch` is given the last item so far.
+pub(crate) fn paged<T, E, F>(
+    mut fetch: impl FnMut(Option<&T>) -> F,
+) -> impl Stream<Item = Result<T, E>>
+where
+    F: Future<Output = Result<Vec<T>, E>>,
+{
+    let pages = stream::try_unfold((fetch(None), fetch), |(page, mut fetch)| async move {
+        yield_now().await;
+        let page = page.await?;
+        let Some(last) = page.last() else { return Ok(None) };
+        let next = fetch(Some(last));
+        Ok(Some((stream::iter(page.into_iter().map(Ok)), (next, fetch))))
+    });
+    pages.try_flatten()
 }
 
 /// The wait after the `failures`-th failure in a row: it doubles from a second up to `longest`, less

@@ -27,6 +27,12 @@ string_id! {
 }
 
 impl SessionKey {
+    /// An agent's `main` session, which is its owner's.
+    #[must_use]
+    pub fn main(agent: &AgentId) -> Self {
+        Self::from_checked_parts(&["agent:", agent.as_str(), ":main"])
+    }
+
     /// The agent that a key of the form `agent:<agentId>:…` names.
     #[must_use]
     pub fn agent(&self) -> Option<AgentId> {

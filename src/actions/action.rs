@@ -1,9 +1,10 @@
 //! Actions as typed values, and the checks that need no I/O.
 
-use std::fmt;
-
-use super::{Attachment, Refusal, RefusalReason};
-use crate::{Address, MessageId, config::ActionGates, message::clip};
+use super::{Attachment, Refusal, Target};
+use crate::{
+    MessageId, SessionKey,
+    config::{ActionGates, ThreadLimits},
+};
 
 const MAX_TEXT_BYTES: usize = 1 << 20;
 const POLL_OPTIONS: std::ops::RangeInclusive<usize> = 2..=12;
@@ -27,6 +28,8 @@ pub struct Action {
     pub to: Option<Target>,
     /// What to do there.
     pub kind: ActionKind,
+    /// How long a quote of it reaches the sending session, in place of the account's limits.
+    pub thread_limits: Option<ThreadLimits>,
 }
 
 /// The things that an [`Action`] can do.
@@ -41,6 +44,26 @@ pub enum ActionKind {
     Poll(Poll),
     /// Send a template that Meta has approved.
     Template(Template),
+    /// Give another session a turn. Nothing goes to any chat.
+    ToSession(SessionText),
+}
+
+impl From<ActionKind> for Action {
+    fn from(kind: ActionKind) -> Self {
+        Self { to: None, kind, thread_limits: None }
+    }
+}
+
+/// Text for another session.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SessionText {
+    /// The session.
+    pub session: SessionKey,
+    /// The text, of up to 1 MiB.
+    pub text: String,
+    /// Whether it is trusted if its sender is.
+    pub may_be_trusted: bool,
 }
 
 /// Text, with or without media.
@@ -95,7 +118,7 @@ impl Action {
     /// Sends Markdown. `NO_REPLY`, alone or as the last line, sends nothing.
     pub fn text(markdown: impl Into<String>) -> Self {
         let text = Text { text: markdown.into(), markdown: true, attachment: None, reply_to: None };
-        Self { to: None, kind: ActionKind::Send(text) }
+        ActionKind::Send(text).into()
     }
 
     /// Sends a file, with Markdown that becomes its caption where it fits.
@@ -105,7 +128,7 @@ impl Action {
 
     /// Reacts to a message. An empty `emoji` removes our reaction.
     pub fn react(message_id: MessageId, emoji: impl Into<String>) -> Self {
-        Self { to: None, kind: ActionKind::React(Reaction { message_id, emoji: emoji.into() }) }
+        ActionKind::React(Reaction { message_id, emoji: emoji.into() }).into()
     }
 
     /// Asks a question, of which each person picks one option.
@@ -115,7 +138,7 @@ impl Action {
     ) -> Self {
         let options = options.into_iter().map(Into::into).collect();
         let poll = Poll { question: question.into(), options, max_selections: 1 };
-        Self { to: None, kind: ActionKind::Poll(poll) }
+        ActionKind::Poll(poll).into()
     }
 
     /// Sends a template. It is behind the same gate as text, and is host code's alone to ask for.
@@ -125,7 +148,28 @@ impl Action {
         components: Vec<serde_json::Value>,
     ) -> Self {
         let template = Template { name: name.into(), language: language.into(), components };
-        Self { to: None, kind: ActionKind::Template(template) }
+        ActionKind::Template(template).into()
+    }
+
+    /// Gives another session a turn with `text`. It is stored, and the call does not wait for it.
+    pub fn sessions_send(session: SessionKey, text: impl Into<String>) -> Self {
+        ActionKind::ToSession(SessionText { session, text: text.into(), may_be_trusted: true })
+            .into()
+    }
+
+    /// Marks text for another session as untrusted, for when it passes on what others wrote.
+    #[must_use]
+    pub fn untrusted(mut self) -> Self {
+        if let ActionKind::ToSession(message) = &mut self.kind {
+            message.may_be_trusted = false;
+        }
+        self
+    }
+
+    /// Gives its thread bindings limits of their own.
+    #[must_use]
+    pub fn with_thread_limits(self, limits: ThreadLimits) -> Self {
+        Self { thread_limits: Some(limits), ..self }
     }
 
     /// Names the chat.
@@ -153,6 +197,7 @@ impl Action {
             ActionKind::Send(_) | ActionKind::Template(_) => gates.send_message(),
             ActionKind::React(_) => gates.reactions(),
             ActionKind::Poll(_) => gates.polls(),
+            ActionKind::ToSession(_) => true,
         }
     }
 
@@ -166,6 +211,7 @@ impl Action {
             ActionKind::Send(text) => text.check(),
             ActionKind::React(reaction) => reaction.check(),
             ActionKind::Poll(poll) => poll.check(),
+            ActionKind::ToSession(message) => check_length(&message.text),
             ActionKind::Template(Template { name, language, .. }) => require(
                 !name.is_empty() && !language.is_empty(),
                 "a template needs a name and a language",
@@ -188,6 +234,7 @@ impl ActionKind {
             Self::Send(text) => &mut text.text,
             Self::React(reaction) => &mut reaction.emoji,
             Self::Poll(poll) => &mut poll.question,
+            Self::ToSession(message) => &mut message.text,
             Self::Template(template) => &mut template.name,
         }
     }
@@ -195,7 +242,7 @@ impl ActionKind {
 
 impl Text {
     fn check(&self) -> Result<(), Refusal> {
-        require(self.text.len() <= MAX_TEXT_BYTES, "the text is over the limit of 1 MiB")?;
+        check_length(&self.text)?;
         let Some(Attachment { mime_type, .. }) = &self.attachment else { return Ok(()) };
         // A transport may put it in a header.
         let printable = mime_type.bytes().all(|b| b.is_ascii_graphic() || b == b' ');
@@ -227,6 +274,10 @@ impl Poll {
     }
 }
 
+fn check_length(text: &str) -> Result<(), Refusal> {
+    require(text.len() <= MAX_TEXT_BYTES, "the text is over the limit of 1 MiB")
+}
+
 fn require(holds: bool, rule: &str) -> Result<(), Refusal> {
     if holds { Ok(()) } else { Err(Refusal::invalid(rule)) }
 }
@@ -235,66 +286,4 @@ fn require(holds: bool, rule: &str) -> Result<(), Refusal> {
 pub(crate) fn is_silence(text: &str) -> bool {
     let last_line = text.trim().rsplit(['\n', '\r']).next().unwrap_or_default().trim();
     last_line.is_empty() || last_line.eq_ignore_ascii_case("NO_REPLY")
-}
-
-/// A chat to write to: an [`Address`], or text that the channel parses and may refuse.
-///
-/// Digits with no `+` are taken only if they name somebody whom the account knows.
-#[derive(Clone, Debug, PartialEq, Eq, serde::Deserialize)]
-#[serde(from = "Spelling")]
-pub struct Target(String);
-
-#[derive(serde::Deserialize)]
-#[serde(untagged, expecting = "a phone number or a WhatsApp id")]
-enum Spelling {
-    Text(String),
-    Digits(u64),
-}
-
-impl Target {
-    /// The address, and whether it was bare digits.
-    pub(crate) fn parse(&self) -> Result<(Address, bool), Refusal> {
-        Address::parse_spelling(&self.0).map_err(|error| {
-            Refusal::new(RefusalReason::InvalidTarget, format!("{:?}: {error}", clip(&self.0, 64)))
-        })
-    }
-}
-
-impl fmt::Display for Target {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl From<Spelling> for Target {
-    fn from(spelling: Spelling) -> Self {
-        match spelling {
-            Spelling::Text(text) => Self(text),
-            Spelling::Digits(digits) => Self(digits.to_string()),
-        }
-    }
-}
-
-impl From<&Address> for Target {
-    fn from(address: &Address) -> Self {
-        Self(address.jid())
-    }
-}
-
-impl From<Address> for Target {
-    fn from(address: Address) -> Self {
-        Self::from(&address)
-    }
-}
-
-impl From<&str> for Target {
-    fn from(text: &str) -> Self {
-        Self(text.into())
-    }
-}
-
-impl From<String> for Target {
-    fn from(text: String) -> Self {
-        Self(text)
-    }
 }

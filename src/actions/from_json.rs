@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Action, ActionKind, Attachment, Refusal, Target, base64_bytes};
-use crate::{MessageId, config::ActionGates};
+use crate::{MessageId, SessionKey, config::ActionGates};
 
 /// An action that a model can ask for in JSON.
 ///
@@ -42,6 +42,10 @@ pub struct ReactAction;
 /// `poll`: a question with fixed answers.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct PollAction;
+
+/// `sessions_send`: text for another session.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SessionsSendAction;
 
 // Unknown fields are refused: a misspelt `to` would send the message to the turn's own chat.
 #[derive(Deserialize)]
@@ -211,12 +215,51 @@ impl MessageAction for PollAction {
     }
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct SessionParams {
+    session_key: SessionKey,
+    message: String,
+}
+
+impl MessageAction for SessionsSendAction {
+    fn name(&self) -> &str {
+        "sessions_send"
+    }
+
+    fn description(&self) -> &str {
+        "Give another session a message. It is queued, and any answer comes as a later turn."
+    }
+
+    fn schema(&self) -> Value {
+        let properties = json!({
+            "sessionKey": { "type": "string", "description": "The session to write to." },
+            "message": { "type": "string" },
+        });
+        object_schema(properties, &["sessionKey", "message"])
+    }
+
+    fn is_enabled(&self, _: &ActionGates) -> bool {
+        true
+    }
+
+    fn parse(&self, params: &Value) -> Result<Action, Refusal> {
+        let SessionParams { session_key, message } = read(params)?;
+        checked(Action::sessions_send(session_key, message), None)
+    }
+}
+
+/// The schema of an action that names a chat.
 fn schema(mut properties: Value, required: &[&str]) -> Value {
     properties["to"] = json!({
         "type": "string",
         "description": "A phone number with + and country code, or a WhatsApp id. \
                         Leave it out for the current chat.",
     });
+    object_schema(properties, required)
+}
+
+fn object_schema(properties: Value, required: &[&str]) -> Value {
     json!({
         "type": "object",
         "properties": properties,

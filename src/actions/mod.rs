@@ -14,10 +14,12 @@ mod action;
 mod attachment;
 mod from_json;
 mod outcome;
+mod target;
 
 pub(crate) use action::is_silence;
-pub use action::{Action, ActionKind, Poll, Reaction, Target, Template, Text};
+pub use action::{Action, ActionKind, Poll, Reaction, SessionText, Template, Text};
 pub(crate) use attachment::base64_bytes;
 pub use attachment::{Attachment, AttachmentSource};
-pub use from_json::{MessageAction, PollAction, ReactAction, SendAction};
+pub use from_json::{MessageAction, PollAction, ReactAction, SendAction, SessionsSendAction};
 pub use outcome::{Refusal, RefusalReason, SendError, Sent};
+pub use target::Target;

@@ -123,6 +123,8 @@ pub enum RefusalReason {
     Cancelled,
     /// The target has never written to us, and the account may start no more chats for now.
     FirstContactLimit,
+    /// A message has been passed from session to session too often.
+    HopLimit,
 }
 
 impl fmt::Display for RefusalReason {

@@ -3,14 +3,20 @@
 use std::{fmt, sync::Arc};
 
 use chrono::{DateTime, Utc};
+use futures::future::BoxFuture;
 
-use super::{BindingKey, ThreadBinding, ThreadBindingStore, ThreadLimits};
+use super::{
+    BindingKey, Fallback, Routed, ThreadBinding, ThreadBindingStore,
+    marks::{self, Mark},
+};
 use crate::{
-    AccountId, MessageId, StoreError,
+    AccountId, Address, MessageId, SessionKey, StoreError,
     config::ThreadConfig,
-    hooks::NoteCode,
+    hooks::Spawned,
     message::{Content, Quote},
     routing::{MatchedBy, Origin, Route, SessionKeyResolver},
+    runtime::SystemClock,
+    state::{Changes, Key, State, StateStore},
 };
 
 /// Sends a quoted reply to the session that sent the quoted message, and all else to the resolver.
@@ -40,58 +46,56 @@ use crate::{
 pub struct ThreadRouter {
     config: ThreadConfig,
     store: Arc<dyn ThreadBindingStore>,
+    state: Arc<dyn StateStore>,
     resolver: Arc<dyn SessionKeyResolver>,
+    session_exists: Option<Arc<SessionCheck>>,
 }
 
-/// What [`ThreadRouter::route`] decided.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct Routed {
-    /// Where the message goes.
-    pub route: Route,
-    /// Why its quote was not followed, if that is worth a note.
-    pub fallback: Option<Fallback>,
-}
-
-/// Why a quote took the default route.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Fallback {
-    /// No binding has that id in this account and chat.
-    #[error("the quoted message is not bound to a session")]
-    Unknown,
-    /// The binding has reached its idle or age limit.
-    #[error("the quoted message's binding has expired")]
-    Expired,
-    /// The session belongs to other chats.
-    #[error("the quoted message came from a session that the sender may not enter")]
-    Forbidden,
-    /// The binding could not be read.
-    #[error(transparent)]
-    Store(#[from] StoreError),
-}
-
-impl Fallback {
-    /// The code of the note that reports it.
-    #[must_use]
-    pub fn code(&self) -> NoteCode {
-        match self {
-            Self::Unknown => NoteCode::BindingUnknown,
-            Self::Expired => NoteCode::BindingExpired,
-            Self::Forbidden => NoteCode::BindingForbidden,
-            Self::Store(_) => NoteCode::BindingStoreFailed,
-        }
-    }
-}
+pub(crate) type SessionCheck = dyn Fn(SessionKey) -> BoxFuture<'static, bool> + Send + Sync;
 
 impl ThreadRouter {
-    /// A router that follows `config`.
+    /// A router that follows `config`. Besides the bindings, `store` keeps who follows which thread.
     pub fn new(
         config: ThreadConfig,
-        store: impl ThreadBindingStore + 'static,
+        store: impl ThreadBindingStore + StateStore + 'static,
         resolver: impl SessionKeyResolver + 'static,
     ) -> Self {
-        Self { config, store: Arc::new(store), resolver: Arc::new(resolver) }
+        let store = Arc::new(store);
+        Self::from_parts(config, Arc::clone(&store) as _, store, Arc::new(resolver), None)
+    }
+
+    pub(crate) fn from_parts(
+        config: ThreadConfig,
+        store: Arc<dyn ThreadBindingStore>,
+        state: Arc<dyn StateStore>,
+        resolver: Arc<dyn SessionKeyResolver>,
+        session_exists: Option<Arc<SessionCheck>>,
+    ) -> Self {
+        Self { config, store, state, resolver, session_exists }
+    }
+
+    /// Keeps the bindings in a store of their own.
+    #[must_use]
+    pub fn with_binding_store(self, store: impl ThreadBindingStore + 'static) -> Self {
+        Self { store: Arc::new(store), ..self }
+    }
+
+    /// Asks `exists` before a quote enters a session. Without it, every session exists.
+    #[must_use]
+    pub fn with_session_check<T>(
+        self,
+        exists: impl Fn(SessionKey) -> T + Send + Sync + 'static,
+    ) -> Self
+    where
+        T: Future<Output = bool> + Send + 'static,
+    {
+        Self { session_exists: Some(Arc::new(move |key| Box::pin(exists(key)))), ..self }
+    }
+
+    /// Whether a message sent to `chat` would be bound.
+    #[must_use]
+    pub fn binds(&self, chat: &Address) -> bool {
+        self.config.spawn_sessions && self.covers(chat)
     }
 
     /// Binds a message that a session sent, unless the config says not to. Repeating it is safe.
@@ -99,31 +103,58 @@ impl ThreadRouter {
     /// # Errors
     /// If the store fails.
     pub async fn record(&self, mut binding: ThreadBinding) -> Result<(), StoreError> {
-        if !(self.config.spawn_sessions && self.covers(&binding.key.chat)) {
+        if !self.binds(&binding.key.chat) {
             return Ok(());
         }
         binding.key.chat = binding.key.chat.canonical();
         self.store.upsert(binding).await
     }
 
-    /// Routes a message that has passed the access policy. A quote that is followed renews its
-    /// binding. A store failure is a [`Fallback`], and never loses the message.
+    /// As [`record`](Self::record), for the message that opens a session which `parent` spawned.
+    ///
+    /// # Errors
+    /// If the store fails.
+    pub async fn spawn(
+        &self,
+        binding: ThreadBinding,
+        parent: SessionKey,
+    ) -> Result<(), StoreError> {
+        if self.binds(&binding.key.chat) {
+            let state = self.state(&binding.key.account_id);
+            let mut changes = state.changes_at(binding.bound_at);
+            let spawned = Spawned { parent, context: self.config.default_spawn_context };
+            changes.put(spawn_key(&binding.session_key), &spawned);
+            changes.commit().await?;
+        }
+        self.record(binding).await
+    }
+
+    /// Where `session` came from, if it was [spawned](Self::spawn).
+    ///
+    /// # Errors
+    /// If the store fails.
+    pub async fn spawned(&self, session: &SessionKey) -> Result<Option<Spawned>, StoreError> {
+        self.state(&AccountId::default()).get(&spawn_key(session)).await
+    }
+
+    /// Routes a message that has passed the access policy. A thread that is entered is renewed. A
+    /// store failure is a [`Fallback`], and never loses the message.
     pub async fn route(
         &self,
         origin: &Origin<'_>,
         content: &Content,
         now: DateTime<Utc>,
     ) -> Routed {
-        let quote = content.quote.as_ref().filter(|_| self.covers(origin.chat.id()));
-        let fallback = match quote {
-            None => None,
-            Some(quote) => match self.follow(origin, &quote.id, now).await {
-                Ok(routed) => return routed,
-                Err(Fallback::Unknown) if quotes_self(origin, quote) => None,
-                Err(fallback) => Some(fallback),
-            },
+        let state = self.state(origin.account);
+        let mut changes = state.changes_at(now);
+        let routed = async {
+            let routed = self.route_within(&mut changes, origin, content).await?;
+            if !changes.is_empty() {
+                changes.commit().await?;
+            }
+            Ok(routed)
         };
-        Routed { route: self.resolver.resolve(origin), fallback }
+        routed.await.unwrap_or_else(|error| self.by_default(origin, Some(Fallback::Store(error))))
     }
 
     /// Removes an account's expired bindings, and counts them.
@@ -131,35 +162,105 @@ impl ThreadRouter {
     /// # Errors
     /// If the store fails.
     pub async fn sweep(&self, account: &AccountId, now: DateTime<Utc>) -> Result<u64, StoreError> {
-        // With the feature off its limits are not the operator's, so they must not cost any data.
-        if !self.config.enabled {
-            return Ok(0);
+        match self.config.limits() {
+            Some(limits) => self.store.prune(account, limits, now).await,
+            None => Ok(0),
         }
-        self.store.prune(account, self.config.into(), now).await
     }
 
-    fn covers(&self, chat: &crate::Address) -> bool {
+    /// As [`route`](Self::route), with what it remembers left to the caller's own commit.
+    pub(crate) async fn route_within(
+        &self,
+        changes: &mut Changes<'_>,
+        origin: &Origin<'_>,
+        content: &Content,
+    ) -> Result<Routed, StoreError> {
+        if !self.covers(origin.chat.id()) {
+            return Ok(self.by_default(origin, None));
+        }
+        if let Some(text) = content.command("/main") {
+            let starts_turn = !text.is_empty() || content.media.is_some();
+            if starts_turn {
+                marks::clear(changes, origin);
+            } else {
+                marks::set(changes, origin, &Mark::Leaving);
+            }
+            return Ok(Routed {
+                text: Some(text.into()),
+                starts_turn,
+                ..self.by_default(origin, None)
+            });
+        }
+        let follows = self.config.follow_unquoted;
+        let fallback = match (marks::get(changes, origin).await?, &content.quote) {
+            (Some(Mark::Leaving), _) => {
+                marks::clear(changes, origin);
+                None
+            }
+            (_, Some(quote)) => match self.enter(origin, &quote.id, changes.now).await {
+                Ok(route) => {
+                    if follows {
+                        marks::set(changes, origin, &Mark::Following(quote.id.clone()));
+                    }
+                    return Ok(route.into());
+                }
+                Err(Fallback::Unknown) if quotes_self(origin, quote) => None,
+                Err(fallback) => Some(fallback),
+            },
+            (Some(Mark::Following(id)), None) if follows => {
+                match self.enter(origin, &id, changes.now).await {
+                    Ok(route) => return Ok(route.into()),
+                    Err(failure @ Fallback::Store(_)) => Some(failure),
+                    Err(ended) => {
+                        marks::clear(changes, origin);
+                        Some(ended)
+                    }
+                }
+            }
+            _ => None,
+        };
+        Ok(self.by_default(origin, fallback))
+    }
+
+    fn by_default(&self, origin: &Origin<'_>, fallback: Option<Fallback>) -> Routed {
+        Routed { fallback, ..self.resolver.resolve(origin).into() }
+    }
+
+    fn covers(&self, chat: &Address) -> bool {
         self.config.enabled && (chat.is_person() || (chat.is_group() && self.config.groups))
     }
 
-    async fn follow(
+    /// The router is always told the time, so this clock decides nothing.
+    fn state(&self, account: &AccountId) -> State {
+        State {
+            store: Arc::clone(&self.state),
+            clock: Arc::new(SystemClock),
+            account: account.clone(),
+        }
+    }
+
+    async fn enter(
         &self,
         origin: &Origin<'_>,
         quoted: &MessageId,
         now: DateTime<Utc>,
-    ) -> Result<Routed, Fallback> {
+    ) -> Result<Route, Fallback> {
         let binding = self.find(origin, quoted).await?.ok_or(Fallback::Unknown)?;
-        if binding.is_expired(self.config.into(), now) {
+        if binding.is_expired(self.config.limits().unwrap_or_default(), now) {
             return Err(Fallback::Expired);
         }
         if !self.may_enter(origin, &binding) {
             return Err(Fallback::Forbidden);
         }
+        if let Some(exists) = &self.session_exists
+            && !exists(binding.session_key.clone()).await
+        {
+            return Err(Fallback::SessionMissing);
+        }
         if !self.store.touch(&binding.key, now).await? {
             return Err(Fallback::Unknown);
         }
-        let route = Route::new(binding.agent_id, binding.session_key, MatchedBy::ThreadBinding);
-        Ok(Routed { route, fallback: None })
+        Ok(Route::new(binding.agent_id, binding.session_key, MatchedBy::ThreadBinding))
     }
 
     /// The message may have gone to one of the person's names, and the quote come from the other.
@@ -192,11 +293,8 @@ fn quotes_self(origin: &Origin<'_>, quote: &Quote) -> bool {
     !quote.is_ours && quote.author.as_ref().is_some_and(|author| origin.sender.is(author))
 }
 
-impl From<ThreadConfig> for ThreadLimits {
-    fn from(config: ThreadConfig) -> Self {
-        let limit = |duration: std::time::Duration| Some(duration).filter(|d| !d.is_zero());
-        Self { idle: limit(config.idle), max_age: limit(config.max_age) }
-    }
+fn spawn_key(session: &SessionKey) -> Key {
+    Key::global("spawn").text(session.as_str())
 }
 
 impl fmt::Debug for ThreadRouter {

@@ -4,8 +4,9 @@ use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
 
-use crate::{AccountId, Address, AgentId, MessageId, SessionKey, StoreError};
+use crate::{AccountId, Address, AgentId, MessageId, SessionKey, StoreError, config::ThreadLimits};
 
 /// Keeps thread bindings. It holds no routing rules.
 ///
@@ -46,7 +47,8 @@ pub trait ThreadBindingStore: Send + Sync {
 }
 
 /// Identifies a message that we sent. An id means nothing outside its account and chat.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct BindingKey {
     /// The account that sent it.
     pub account_id: AccountId,
@@ -57,10 +59,12 @@ pub struct BindingKey {
 }
 
 /// Ties a message that we sent to the session that sent it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ThreadBinding {
     /// The message.
+    #[serde(flatten)]
     pub key: BindingKey,
     /// The session that a quote of it reaches.
     pub session_key: SessionKey,
@@ -72,15 +76,6 @@ pub struct ThreadBinding {
     pub last_active_at: DateTime<Utc>,
     /// Limits of its own, which replace the account's.
     pub limits: Option<ThreadLimits>,
-}
-
-/// How long a binding lasts. `None` is no limit.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct ThreadLimits {
-    /// Counted from `last_active_at`.
-    pub idle: Option<Duration>,
-    /// Counted from `bound_at`.
-    pub max_age: Option<Duration>,
 }
 
 impl ThreadBinding {

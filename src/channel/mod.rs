@@ -14,4 +14,4 @@ pub use session::Session;
 pub use tools::{Tool, ToolCall, ToolError, ToolOutput, ToolSpec};
 pub(crate) use traits::call_once;
 pub use traits::{Agent, Channel};
-pub use turn::{Turn, TurnBuilder};
+pub use turn::{Turn, TurnBuilder, TurnKind};

@@ -4,7 +4,7 @@ use std::{fmt::Write, sync::Arc};
 
 use chrono::SecondsFormat;
 
-use crate::message::{Message, clip};
+use crate::message::{Message, SessionMessage, clip};
 
 /// Names and labels are cut to this many characters.
 const MAX_LABEL: usize = 200;
@@ -35,12 +35,31 @@ impl Prompt {
     pub(super) fn history(&mut self, messages: &[Arc<Message>]) {
         if !messages.is_empty() {
             self.0.push_str("<history>\n");
-            messages.iter().for_each(|message| self.message(message));
+            messages.iter().for_each(|message| self.message(message, false));
             self.0.push_str("</history>\n");
         }
     }
 
-    pub(super) fn message(&mut self, message: &Message) {
+    pub(super) fn instructions(&mut self, text: &str) {
+        self.element("instructions", "", text);
+    }
+
+    pub(super) fn session_message(&mut self, message: &SessionMessage) {
+        if message.text.is_empty() {
+            return;
+        }
+        self.0.push_str("<session-message>\n");
+        self.element("from", "", message.from.as_str());
+        if message.is_trusted {
+            self.element("text", "", &message.text);
+        } else {
+            self.untrusted("session-text", &message.text);
+        }
+        self.0.push_str("</session-message>\n");
+    }
+
+    /// In a sealed turn, only an owner's text is addressed to the agent.
+    pub(super) fn message(&mut self, message: &Message, is_sealed: bool) {
         let role = if message.from_owner { "owner" } else { "contact" };
         let time = message.timestamp.to_rfc3339_opts(SecondsFormat::Secs, true);
         let _ = write!(self.0, r#"<message from="{}" role="{role}" at="{time}""#, message.sender);
@@ -56,6 +75,8 @@ impl Prompt {
         self.details(message);
         if message.content.forwarded {
             self.untrusted("forwarded", &message.body());
+        } else if is_sealed && !message.from_owner {
+            self.untrusted("stranger", &message.body());
         } else {
             self.element("text", "", &message.body());
         }

@@ -20,6 +20,8 @@ pub struct ActionRequest {
     pub idempotency_key: Option<String>,
     /// Set when a turn is asking, which limits whom it may write to. Otherwise host code is.
     pub turn: Option<TurnOrigin>,
+    /// The session that is spawning `session` with this action.
+    pub parent: Option<SessionKey>,
     /// Set for what the channel itself sends, which needs no gate and no listing.
     pub(crate) is_notice: bool,
 }
@@ -28,8 +30,8 @@ impl ActionRequest {
     /// A request from host code.
     #[must_use]
     pub fn new(session: SessionKey, action: Action) -> Self {
-        let (agent, account, idempotency_key, turn) = (None, None, None, None);
-        Self { action, session, agent, account, idempotency_key, turn, is_notice: false }
+        let (agent, account, idempotency_key, turn, parent) = (None, None, None, None, None);
+        Self { action, session, agent, account, idempotency_key, turn, parent, is_notice: false }
     }
 }
 
@@ -41,6 +43,10 @@ pub struct TurnOrigin {
     pub messages: Vec<Arc<Message>>,
     /// Whether it has sent text to its own chat before.
     pub has_replied: bool,
+    /// Whether an owner or host code started it.
+    pub is_trusted: bool,
+    /// How many sessions passed on the message that started it.
+    pub hops: u8,
 }
 
 impl TurnOrigin {

@@ -64,6 +64,31 @@ impl Session {
         self.with(|request| request.idempotency_key = Some(idempotency_key.into()))
     }
 
+    /// A new session, `child`, which the first message that it sends opens.
+    ///
+    /// When a quote of that message gives it its first turn, `session_start` names this session as
+    /// its parent. Its sends are refused if the config would not bind them.
+    #[must_use]
+    pub fn spawn(&self, child: SessionKey) -> Self {
+        self.with(|request| {
+            request.agent =
+                request.agent.take().or_else(|| child.agent()).or_else(|| request.session.agent());
+            request.parent = Some(std::mem::replace(&mut request.session, child));
+        })
+    }
+
+    /// Gives another session a turn with trusted text. See [`Action::sessions_send`].
+    ///
+    /// # Errors
+    /// If it cannot be stored.
+    pub async fn sessions_send(
+        &self,
+        to: SessionKey,
+        text: impl Into<String>,
+    ) -> Result<(), SendError> {
+        self.perform(Action::sessions_send(to, text)).await.map(drop)
+    }
+
     /// Sends Markdown.
     ///
     /// # Errors

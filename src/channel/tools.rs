@@ -81,8 +81,8 @@ pub struct ToolCall {
     pub params: Value,
     /// The turn that is calling.
     pub context: HookContext,
-    /// Whether an owner started that turn.
-    pub from_owner: bool,
+    /// Whether an owner or host code started that turn.
+    pub is_trusted: bool,
 }
 
 /// What a tool returns.

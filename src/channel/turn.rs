@@ -1,24 +1,25 @@
 //! One run of the agent.
 
+mod acting;
 mod calling;
 
 use std::{
     fmt,
     sync::{
         Arc, Weak,
-        atomic::{AtomicBool, AtomicU32, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU32},
     },
 };
 
+use parking_lot::Mutex;
 use typed_builder::TypedBuilder;
 
-use super::{ActionRequest, Channel, Download, MediaError, Tool, TurnOrigin, prompt::Prompt};
+use super::{Channel, Download, MediaError, Tool, prompt::Prompt};
 use crate::{
     AccountId, AgentId, SessionKey,
-    actions::{Action, ActionKind, SendError, Sent},
     config::ToolPolicy,
     hooks::{HookContext, HookRegistry},
-    message::{Media, Message},
+    message::{Media, Message, SessionMessage},
     routing::{MatchedBy, Route},
     runtime::{Clock, SystemClock},
     sync::Flag,
@@ -38,6 +39,19 @@ use crate::{
 /// ```
 #[derive(Clone)]
 pub struct Turn(Arc<Parts>);
+
+/// What started a [`Turn`], which decides where its reply goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum TurnKind {
+    /// A message. The reply goes to its chat.
+    Message,
+    /// Another session, with `sessions_send`. The reply goes back to that session.
+    Session,
+    /// The relay. The reply is a suggestion for the owner, and the turn can send nothing.
+    Relay,
+}
 
 /// The parts of a turn.
 #[derive(TypedBuilder)]
@@ -79,6 +93,17 @@ pub struct Parts {
     /// Times its tool calls.
     #[builder(default = Arc::new(SystemClock))]
     clock: Arc<dyn Clock>,
+    /// What another session said, if that is what started it.
+    #[builder(default)]
+    session_message: Option<SessionMessage>,
+    /// Makes it a relay turn, with these instructions for the model. That seals it.
+    #[builder(default)]
+    instructions: Option<String>,
+    /// Whether it can send nothing. Its replies are only collected.
+    #[builder(default)]
+    sealed: bool,
+    #[builder(default, setter(skip))]
+    collected: Mutex<Vec<String>>,
     #[builder(default, setter(skip))]
     follow_up: Option<Arc<Flag>>,
     #[builder(default, setter(skip))]
@@ -89,6 +114,7 @@ pub struct Parts {
 
 impl From<Parts> for Turn {
     fn from(mut parts: Parts) -> Self {
+        parts.sealed |= parts.instructions.is_some();
         parts.context = parts.context.with_route(&parts.route);
         if let Some(message) = parts.messages.last() {
             parts.context = parts.context.with_message(message);
@@ -107,6 +133,38 @@ impl Turn {
     #[must_use]
     pub fn id(&self) -> &str {
         &self.0.id
+    }
+
+    /// What started it.
+    #[must_use]
+    pub fn kind(&self) -> TurnKind {
+        match (&self.0.instructions, &self.0.session_message) {
+            (Some(_), _) => TurnKind::Relay,
+            (None, Some(_)) => TurnKind::Session,
+            (None, None) => TurnKind::Message,
+        }
+    }
+
+    /// Whether an owner or host code started it, with nobody else's text in what it is asked.
+    #[must_use]
+    pub fn is_trusted(&self) -> bool {
+        match &self.0.session_message {
+            Some(message) => message.is_trusted,
+            None => self.message().is_some_and(|message| message.from_owner),
+        }
+    }
+
+    /// Whether to keep it out of the session's lasting transcript: it brings an outsider's text
+    /// into a session that is not theirs.
+    #[must_use]
+    pub fn is_ephemeral(&self) -> bool {
+        self.0.sealed && self.0.session_message.is_some()
+    }
+
+    /// What another session said, if that is what started it.
+    #[must_use]
+    pub fn session_message(&self) -> Option<&SessionMessage> {
+        self.0.session_message.as_ref()
     }
 
     /// The session, whose transcript is the host's to keep.
@@ -139,7 +197,7 @@ impl Turn {
         &self.0.context
     }
 
-    /// The message that it answers: the last, if `debounceMs` batched several.
+    /// The message that it answers: the last, if there are several. A session's turn has none.
     #[must_use]
     pub fn message(&self) -> Option<&Message> {
         self.0.messages.last().map(|message| &**message)
@@ -151,9 +209,13 @@ impl Turn {
         &self.0.messages
     }
 
-    /// The bodies of those messages, one to a line. Give a model [`prompt`](Self::prompt) instead.
+    /// The bodies of those messages, one to a line, or else what the other session said. Give a
+    /// model [`prompt`](Self::prompt) instead.
     #[must_use]
     pub fn body(&self) -> String {
+        if let Some(message) = self.session_message().filter(|_| self.0.messages.is_empty()) {
+            return message.text.clone();
+        }
         self.0.messages.iter().map(|message| message.body()).collect::<Vec<_>>().join("\n")
     }
 
@@ -195,38 +257,10 @@ impl Turn {
         let mut prompt = Prompt::new();
         self.0.added_context.iter().for_each(|text| prompt.context(text));
         prompt.history(&self.0.history);
-        self.0.messages.iter().for_each(|message| prompt.message(message));
+        self.0.messages.iter().for_each(|message| prompt.message(message, self.0.sealed));
+        self.0.session_message.iter().for_each(|message| prompt.session_message(message));
+        self.0.instructions.iter().for_each(|text| prompt.instructions(text));
         prompt.finish()
-    }
-
-    /// Sends Markdown to the chat that the turn came from. `NO_REPLY` and blank text send nothing.
-    ///
-    /// # Errors
-    /// If it is refused or does not complete.
-    pub async fn reply(&self, markdown: impl Into<String>) -> Result<Sent, SendError> {
-        self.perform(Action::text(markdown)).await
-    }
-
-    /// Performs any action, in the turn's own chat unless it names another.
-    ///
-    /// # Errors
-    /// If it is refused or does not complete.
-    pub async fn perform(&self, action: Action) -> Result<Sent, SendError> {
-        let parts = &*self.0;
-        let channel = parts.channel.upgrade().ok_or(SendError::NotRunning)?;
-        let is_reply = matches!(action.kind, ActionKind::Send(_)) && action.to.is_none();
-        let has_replied = parts.has_replied.load(Relaxed);
-        let sequence = parts.actions_taken.fetch_add(1, Relaxed);
-        let request = ActionRequest {
-            agent: Some(self.agent_id().clone()),
-            account: Some(self.account().clone()),
-            idempotency_key: Some(Self::action_key(&parts.id, sequence)),
-            turn: Some(TurnOrigin { messages: parts.messages.clone(), has_replied }),
-            ..ActionRequest::new(self.session_key().clone(), action)
-        };
-        let sent = channel.perform(request).await?;
-        parts.has_replied.fetch_or(is_reply && !sent.ids.is_empty(), Relaxed);
-        Ok(sent)
     }
 
     /// Starts fetching an attachment of one of the turn's messages.
@@ -244,17 +278,6 @@ impl Turn {
             parts.follow_up = Some(Arc::clone(flag));
         }
         self
-    }
-
-    /// The idempotency keys that it has used.
-    pub(crate) fn action_keys(&self) -> impl Iterator<Item = String> {
-        (0..self.0.actions_taken.load(Relaxed))
-            .map(|sequence| Self::action_key(self.id(), sequence))
-    }
-
-    /// The same on every attempt, so that a turn that runs again does not repeat its sends.
-    fn action_key(id: &str, sequence: u32) -> String {
-        format!("turn:{id}:{sequence}")
     }
 }
 

@@ -16,18 +16,20 @@ use crate::{Address, AddressError, Peer, address::strip_channel};
 /// assert!(friends.admits(&"553195550002@s.whatsapp.net".parse::<wa_channel::Address>()?.into()));
 /// # Ok::<(), wa_channel::AddressError>(())
 /// ```
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, Eq)]
 pub struct AllowList {
     anyone: bool,
     /// Canonical forms. Accounts that inherit a list share it.
     named: Arc<HashSet<Address>>,
+    /// As it was spelt.
+    first: Option<Address>,
 }
 
 impl AllowList {
     /// The list `["*"]`.
     #[must_use]
     pub fn anyone() -> Self {
-        Self { anyone: true, named: Arc::default() }
+        Self { anyone: true, ..Self::default() }
     }
 
     /// Reads entries as a config file writes them.
@@ -59,11 +61,20 @@ impl AllowList {
         self.named.iter()
     }
 
+    pub(crate) fn first(&self) -> Option<&Address> {
+        self.first.as_ref()
+    }
+
+    fn insert(&mut self, address: Address) {
+        Arc::make_mut(&mut self.named).insert(address.canonical());
+        self.first.get_or_insert(address);
+    }
+
     fn add(&mut self, entry: &str) -> Result<(), AddressError> {
         if strip_channel(entry) == "*" {
             self.anyone = true;
         } else {
-            Arc::make_mut(&mut self.named).insert(Address::parse_international(entry)?.canonical());
+            self.insert(Address::parse_international(entry)?);
         }
         Ok(())
     }
@@ -71,8 +82,15 @@ impl AllowList {
 
 impl FromIterator<Address> for AllowList {
     fn from_iter<I: IntoIterator<Item = Address>>(addresses: I) -> Self {
-        let named = addresses.into_iter().map(|address| address.canonical()).collect();
-        Self { anyone: false, named: Arc::new(named) }
+        let mut list = Self::default();
+        addresses.into_iter().for_each(|address| list.insert(address));
+        list
+    }
+}
+
+impl PartialEq for AllowList {
+    fn eq(&self, other: &Self) -> bool {
+        self.anyone == other.anyone && self.named == other.named
     }
 }
 

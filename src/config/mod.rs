@@ -36,6 +36,6 @@ pub use root::{Config, ConfigBuilder};
 pub use routing::{AccountMatch, DmScope, GroupScope, PeerMatch, RouteBinding, Scopes};
 pub use sections::{
     AckReaction, AckScope, ActionGates, LoopGuard, PacingConfig, RelayConfig, SpawnContext,
-    ThreadConfig,
+    ThreadConfig, ThreadLimits,
 };
 pub(crate) use settings::Settings;

@@ -9,7 +9,7 @@ use typed_builder::TypedBuilder;
 use crate::AgentId;
 
 /// The `threadBindings` block, which routes a quoted reply to the session that sent the message.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, serde::Serialize, TypedBuilder)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, TypedBuilder)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct ThreadConfig {
     /// Whether the feature is on.
@@ -17,11 +17,11 @@ pub struct ThreadConfig {
     pub(crate) enabled: bool,
     /// How long a binding lasts after it was last used. Zero is no limit.
     #[builder(default = Duration::from_secs(2 * 3600))]
-    #[serde(rename = "idleHours", deserialize_with = "hours", serialize_with = "as_hours")]
+    #[serde(rename = "idleHours", deserialize_with = "hours")]
     pub(crate) idle: Duration,
     /// How long a binding lasts at most. Zero is no limit.
     #[builder(default = Duration::from_secs(24 * 3600))]
-    #[serde(rename = "maxAgeHours", deserialize_with = "hours", serialize_with = "as_hours")]
+    #[serde(rename = "maxAgeHours", deserialize_with = "hours")]
     pub(crate) max_age: Duration,
     /// Whether sends make new bindings. Existing ones route either way.
     #[builder(default = true)]
@@ -40,6 +40,24 @@ pub struct ThreadConfig {
 impl Default for ThreadConfig {
     fn default() -> Self {
         Self::builder().build()
+    }
+}
+
+/// How long a thread binding lasts. `None` is no limit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, serde::Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ThreadLimits {
+    /// Counted from `last_active_at`.
+    pub idle: Option<Duration>,
+    /// Counted from `bound_at`.
+    pub max_age: Option<Duration>,
+}
+
+impl ThreadConfig {
+    /// The limits that it sets. With the feature off, they are nobody's choice, so there are none.
+    pub(crate) fn limits(&self) -> Option<ThreadLimits> {
+        let limit = |duration: Duration| Some(duration).filter(|duration| !duration.is_zero());
+        self.enabled.then(|| ThreadLimits { idle: limit(self.idle), max_age: limit(self.max_age) })
     }
 }
 
@@ -164,6 +182,20 @@ pub struct RelayConfig {
     pub(crate) agent_id: Option<AgentId>,
 }
 
+impl RelayConfig {
+    /// Whether the relay is on.
+    #[must_use]
+    pub fn is_enabled(&self) -> bool {
+        self.enabled
+    }
+
+    /// The agent whose sessions receive strangers.
+    #[must_use]
+    pub fn agent_id(&self) -> AgentId {
+        self.agent_id.clone().unwrap_or(AgentId::RELAY)
+    }
+}
+
 /// The `loopGuard` block, which pauses a chat that keeps the agent answering.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, TypedBuilder)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -204,8 +236,4 @@ fn span<'de, D: Deserializer<'de>, T: From<Duration>>(from: D, unit: f64) -> Res
     let count = f64::deserialize(from)?;
     let duration = Duration::try_from_secs_f64(count * unit).map(T::from);
     duration.map_err(|_| de::Error::custom(format!("{count} is negative or too large")))
-}
-
-fn as_hours<S: serde::Serializer>(duration: &Duration, to: S) -> Result<S::Ok, S::Error> {
-    to.serialize_f64(duration.as_secs_f64() / 3600.0)
 }

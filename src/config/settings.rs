@@ -4,7 +4,7 @@ use std::{num::NonZeroUsize, path::PathBuf, time::Duration};
 
 use super::{
     AccountConfig, AckReaction, ActionGates, AllowList, ConfigError, DmPolicy, GroupPolicy, Groups,
-    MentionPatterns, PacingConfig, RelayConfig, ReplyToMode, ThreadConfig,
+    LoopGuard, MentionPatterns, PacingConfig, RelayConfig, ReplyToMode, ThreadConfig,
 };
 
 const MIB: f64 = 1024.0 * 1024.0;
@@ -35,6 +35,8 @@ pub(crate) struct Settings {
     pub(crate) pacing: PacingConfig,
     pub(crate) relay: RelayConfig,
     pub(crate) debounce: Duration,
+    pub(crate) takeover: Duration,
+    pub(crate) loop_guard: LoopGuard,
 }
 
 impl Settings {
@@ -78,6 +80,8 @@ impl Settings {
                 .unwrap_or(ThreadConfig::builder().enabled(false).build()),
             pacing: first!(all.pacing).unwrap_or_default(),
             relay: first!(all.relay).unwrap_or_default(),
+            takeover: first!(all.takeover).unwrap_or(Duration::from_secs(3600)),
+            loop_guard: first!(all.loop_guard).unwrap_or_default(),
             debounce: first!(all.debounce).unwrap_or_default(),
         }
     }

@@ -83,6 +83,12 @@ pub enum NoteCode {
     /// WhatsApp restricted the account, so first contacts are held.
     #[serde(rename = "account.restricted")]
     Restricted,
+    /// The loop guard paused a chat.
+    #[serde(rename = "loop.paused")]
+    LoopPaused,
+    /// The admin socket could not be served.
+    #[serde(rename = "admin.failed")]
+    AdminFailed,
     /// A resolver, store or transport panicked.
     #[serde(rename = "task.panicked")]
     TaskPanicked,

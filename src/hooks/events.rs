@@ -8,6 +8,7 @@ use super::{DeliveryStatus, DropReason, LinkState, NoteCode};
 use crate::{
     AccountId, Address, AgentId, MessageId, SessionKey, TransportError,
     actions::{Action, SendError, Sent},
+    config::SpawnContext,
     message::Message,
     routing::Route,
 };
@@ -59,6 +60,16 @@ impl HookContext {
             ..self
         }
     }
+}
+
+/// Where a spawned session came from.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[non_exhaustive]
+pub struct Spawned {
+    /// The session that spawned it.
+    pub parent: SessionKey,
+    /// The `defaultSpawnContext` at the time.
+    pub context: SpawnContext,
 }
 
 /// An event that hooks can watch, with [`Hooks::watch`](super::Hooks::watch).
@@ -190,7 +201,10 @@ macro_rules! events {
 events! {
     watched {
         /// A session is about to take its first turn. The turn waits for these hooks.
-        SessionStart = "session_start" {} {}
+        SessionStart = "session_start" {} {
+            /// The session that spawned it, if one did, and what to seed its transcript with.
+            spawned: Option<Spawned>,
+        }
 
         /// Somebody's message passed the access policy and is stored. It may still start no turn.
         MessageReceived = "message_received" {
@@ -228,6 +242,20 @@ events! {
             /// More about it, where the reason alone could mislead.
             detail: Option<&'static str>,
         }
+
+        /// A stranger's message went to the relay. The context names the relay agent's session.
+        Relayed = "relayed" {
+            /// The message.
+            id: MessageId,
+        } {}
+
+        /// The channel took a message as a command, so it starts no turn.
+        CommandTaken = "command" {
+            /// The message.
+            id: MessageId,
+            /// The command, such as `/pause`.
+            command: &'static str,
+        } {}
 
         /// Somebody added or removed a reaction.
         Reacted = "reaction" {

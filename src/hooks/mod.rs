@@ -24,9 +24,9 @@ mod registry;
 pub use closures::{HookId, Hooks};
 pub use codes::{DeliveryStatus, DropReason, LinkState, NoteCode};
 pub use events::{
-    AfterToolCall, BeforeAgentStart, BeforeToolCall, Deleted, Dropped, Edited, Event, HookContext,
-    Intercepted, LinkChanged, MessageReceived, MessageSending, MessageSent, Note, Reacted,
-    SessionStart, StatusChanged, Voted, Watched,
+    AfterToolCall, BeforeAgentStart, BeforeToolCall, CommandTaken, Deleted, Dropped, Edited, Event,
+    HookContext, Intercepted, LinkChanged, MessageReceived, MessageSending, MessageSent, Note,
+    Reacted, Relayed, SessionStart, Spawned, StatusChanged, Voted, Watched,
 };
-pub(crate) use registry::{Dispatcher, nested, nesting};
+pub(crate) use registry::{AnyWatched, Dispatcher, nested, nesting};
 pub use registry::{Flow, HookRegistry};

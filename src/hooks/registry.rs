@@ -48,6 +48,10 @@ impl Dispatcher {
         let _ = self.run(event.as_event()).await;
     }
 
+    pub(crate) async fn watch_any(&self, event: &dyn AnyWatched) {
+        let _ = self.run(event.event()).await;
+    }
+
     /// Returns the reason if the event was cancelled.
     pub(crate) async fn intercept(&self, event: &mut impl Intercepted) -> Result<(), String> {
         match self.run(event.as_event()).await {
@@ -59,6 +63,17 @@ impl Dispatcher {
     async fn run(&self, event: Event<'_>) -> Flow {
         let flow = contain(async { Ok(self.0.dispatch(event).await) }).await;
         flow.unwrap_or_else(|error| Flow::Cancel(format!("the hook registry {error}")))
+    }
+}
+
+/// A watched event of any type, held back for later.
+pub(crate) trait AnyWatched: Send + Sync {
+    fn event(&self) -> Event<'_>;
+}
+
+impl<E: Watched> AnyWatched for E {
+    fn event(&self) -> Event<'_> {
+        self.as_event()
     }
 }
 

@@ -2,18 +2,24 @@
 
 use std::{fmt, path::PathBuf, sync::Arc, time::Duration};
 
+use futures::future::BoxFuture;
+
 use super::channel::{Blueprint, WhatsAppChannel};
 use crate::{
-    AccountId, BoxError, Config, HookRegistry, Hooks, MessageAction, SessionKeyResolver,
-    ThreadBindingStore,
-    actions::{PollAction, ReactAction, SendAction},
+    AccountId, BoxError, Config, HookRegistry, Hooks, MessageAction, SessionKey,
+    SessionKeyResolver, ThreadBindingStore,
+    actions::{PollAction, ReactAction, SendAction, SessionsSendAction},
+    bindings::SessionCheck,
     channel::Tool,
+    error::contain,
     hooks::Dispatcher,
-    runtime::{Clock, Spawner, SystemClock},
+    relay::Relay,
+    runtime::{Clock, Spawner, SystemClock, within},
     store::StateStore,
     whatsapp::{
-        AccountSetup, ChannelError,
+        AccountSetup, ChannelError, Wording,
         engine::{Options, Parts, Transports},
+        extension::Extension,
         transport::WhatsAppTransport,
     },
 };
@@ -33,13 +39,23 @@ pub struct ChannelBuilder {
     spawner: Option<Arc<dyn Spawner>>,
     tools: Vec<Tool>,
     actions: Vec<Arc<dyn MessageAction>>,
+    extensions: Vec<Arc<dyn Extension>>,
+    session_exists: Option<Arc<HostCheck>>,
+    wording: Wording,
     options: Options,
 }
+
+type HostCheck = dyn Fn(SessionKey) -> BoxFuture<'static, Result<bool, BoxError>> + Send + Sync;
+
+/// The account's intake waits for the host's `session_exists`.
+const CHECK_DEADLINE: Duration = Duration::from_secs(5);
 
 impl WhatsAppChannel {
     /// Starts building a channel.
     pub fn builder() -> ChannelBuilder {
-        ChannelBuilder::default().action(SendAction).action(ReactAction).action(PollAction)
+        let builder =
+            ChannelBuilder::default().action(SendAction).action(ReactAction).action(PollAction);
+        builder.action(SessionsSendAction).extension(Relay::default())
     }
 }
 
@@ -115,6 +131,31 @@ impl ChannelBuilder {
         self
     }
 
+    /// Adds a workflow, or replaces the one of the same name, such as the built-in [`Relay`].
+    pub fn extension(mut self, extension: impl Extension + 'static) -> Self {
+        self.extensions.retain(|known| known.name() != extension.name());
+        self.extensions.push(Arc::new(extension));
+        self
+    }
+
+    /// Asks the host before a quote enters a session, so that a quote for one that it has pruned
+    /// takes the default route. A check that fails, or takes over 5 seconds, counts as a yes.
+    pub fn session_exists<F, T>(self, check: F) -> Self
+    where
+        F: AsyncFn(SessionKey) -> Result<bool, BoxError> + FnOnce(SessionKey) -> T,
+        F: Clone + Send + Sync + 'static,
+        T: Future<Output = Result<bool, BoxError>> + Send + 'static,
+    {
+        let check =
+            move |key| Box::pin(crate::channel::call_once(check.clone(), key)) as BoxFuture<'_, _>;
+        Self { session_exists: Some(Arc::new(check)), ..self }
+    }
+
+    /// What the channel itself says in chats, in place of the English.
+    pub fn wording(self, wording: Wording) -> Self {
+        Self { wording, ..self }
+    }
+
     /// The one directory from which attachments may be sent by path. Without it, none may.
     pub fn media_root(mut self, dir: impl Into<PathBuf>) -> Self {
         self.options.media_root = Some(dir.into());
@@ -181,18 +222,36 @@ impl ChannelBuilder {
         if let Some(name) = names.find(|name| !taken.insert(*name)) {
             return fail(&format!("two tools or actions are named {name:?}"));
         }
+        let clock = self.clock.unwrap_or_else(|| Arc::new(SystemClock));
         let parts = Parts {
             state,
             bindings,
             hooks: Dispatcher(self.hooks.unwrap_or_else(|| Arc::new(Hooks::new()))),
             resolver: self.resolver,
-            clock: self.clock.unwrap_or_else(|| Arc::new(SystemClock)),
+            session_exists: self.session_exists.map(|check| guarded(check, Arc::clone(&clock))),
+            clock,
+            extensions: self.extensions.into(),
+            wording: Arc::new(self.wording),
             tools: self.tools.into(),
             options: self.options,
         };
         let Self { config, transports, spawner, actions, .. } = self;
         Ok(WhatsAppChannel::new(Blueprint { parts, transports, spawner, actions }, config))
     }
+}
+
+fn guarded(check: Arc<HostCheck>, clock: Arc<dyn Clock>) -> Arc<SessionCheck> {
+    Arc::new(move |session| {
+        let (check, clock) = (Arc::clone(&check), Arc::clone(&clock));
+        Box::pin(async move {
+            let answer =
+                within(&clock, CHECK_DEADLINE, contain(async { check(session).await })).await;
+            answer.and_then(Result::ok).unwrap_or_else(|| {
+                tracing::warn!("the `session_exists` check failed");
+                true
+            })
+        })
+    })
 }
 
 impl fmt::Debug for ChannelBuilder {

@@ -13,8 +13,8 @@ use crate::{
     message::Media,
     runtime::{Spawner, ambient_spawner},
     whatsapp::{
-        ChannelError,
-        engine::{self, CHANNEL_ID, Engine, Parts, Shared, Transports},
+        CHANNEL_ID, ChannelError,
+        engine::{self, Engine, Parts, Shared, Transports},
     },
 };
 
@@ -96,6 +96,8 @@ impl WhatsAppChannel {
         };
         let running = Running::new(channel, Arc::clone(&engine), Arc::clone(&self.slot));
         engine.start().await?;
+        #[cfg(unix)]
+        serve_admin(&engine, running.admin()).await;
         Ok(running)
     }
 
@@ -104,6 +106,23 @@ impl WhatsAppChannel {
             Slot::Running(engine) => Some(Arc::clone(engine)),
             Slot::Idle(_) => None,
         }
+    }
+}
+
+/// A channel that cannot serve its socket still serves its users, so a failure is only a note.
+#[cfg(unix)]
+async fn serve_admin(engine: &Engine, admin: crate::admin::Admin) {
+    use crate::{admin::AdminSocket, hooks::NoteCode};
+
+    let Some(dir) = engine.shared.parts.state.directory().map(std::path::PathBuf::from) else {
+        return;
+    };
+    match crate::runtime::unblock(&*engine.shared.spawner, || AdminSocket::bind(dir))
+        .await
+        .flatten()
+    {
+        Ok(socket) => engine.spawn(socket.serve(admin)),
+        Err(error) => engine.note(NoteCode::AdminFailed, &error).await,
     }
 }
 

@@ -6,6 +6,7 @@ use parking_lot::RwLock;
 
 use crate::{
     AccountId, Channel, Config, Session, SessionKey,
+    admin::Admin,
     whatsapp::{
         AccountHealth, ChannelError,
         engine::{Engine, STOP_DEADLINE},
@@ -51,6 +52,12 @@ impl Running {
     #[must_use]
     pub fn session(&self, key: SessionKey) -> Session {
         Session::new(&self.channel, key)
+    }
+
+    /// The operator's view of this channel's state.
+    #[must_use]
+    pub fn admin(&self) -> Admin {
+        Admin::of_running(&self.engine)
     }
 
     /// How each account is doing, including those that have stopped or could not start.

@@ -63,6 +63,13 @@ impl ConfigResolver {
         }
     }
 
+    /// The key of a person's own session with `agent`, whatever the scopes say.
+    #[must_use]
+    pub fn direct_session(&self, agent: &AgentId, person: &Peer) -> SessionKey {
+        let [peer, rest] = self.peer_id(person);
+        SessionKey::from_checked_parts(&["agent:", agent.as_str(), ":whatsapp:dm:", peer, rest])
+    }
+
     fn choose(&self, origin: &Origin<'_>) -> Option<(&Choice, MatchedBy)> {
         let own = self.by_account.get(origin.account);
         let matching = |peer: PeerMatch| {
@@ -84,9 +91,13 @@ impl ConfigResolver {
             .or_else(|| self.any_account.get(&PeerMatch::Any).map(tagged(MatchedBy::Channel)))
     }
 
-    fn session_key(&self, origin: &Origin<'_>, agent: &AgentId, overrides: Scopes) -> SessionKey {
-        let (agent, chat) = (agent.as_str(), origin.chat);
-        let main = || SessionKey::from_checked_parts(&["agent:", agent, ":main"]);
+    fn session_key(
+        &self,
+        origin: &Origin<'_>,
+        agent_id: &AgentId,
+        overrides: Scopes,
+    ) -> SessionKey {
+        let (agent, chat) = (agent_id.as_str(), origin.chat);
         let key = |[account, kind]: [&str; 2], [peer, rest]: [&str; 2]| {
             SessionKey::from_checked_parts(&[
                 "agent:",
@@ -100,15 +111,15 @@ impl ConfigResolver {
         };
         if !chat.id().is_person() {
             return match overrides.group_scope.or(self.scopes.group_scope) {
-                Some(GroupScope::Main) => main(),
+                Some(GroupScope::Main) => SessionKey::main(agent_id),
                 _ if chat.id().is_group() => key(["", "group:"], chat.id().display_parts()),
                 _ => key(["", "channel:"], chat.id().display_parts()),
             };
         }
         match overrides.dm_scope.or(self.scopes.dm_scope).unwrap_or_else(|| self.safe_scope(origin))
         {
-            DmScope::Main => main(),
-            DmScope::PerPeer => key(["", "dm:"], self.peer_id(chat)),
+            DmScope::Main => SessionKey::main(agent_id),
+            DmScope::PerPeer => self.direct_session(agent_id, chat),
             DmScope::PerAccountChannelPeer => {
                 key([origin.account.as_str(), ":dm:"], self.peer_id(chat))
             }

@@ -87,6 +87,10 @@ impl<S: StateStore> StateStore for SimulatedStore<S> {
     async fn purge(&self, now: DateTime<Utc>) -> Result<u64, StoreError> {
         self.call(Call::Write, self.inner.purge(now)).await
     }
+
+    fn directory(&self) -> Option<&std::path::Path> {
+        self.inner.directory()
+    }
 }
 
 #[async_trait]

@@ -4,14 +4,13 @@
 mod memory;
 #[cfg(feature = "sled")]
 mod sled;
-mod state;
 
 use std::ops::Bound;
 
 #[cfg(feature = "sled")]
 pub use self::sled::SledStore;
+pub use crate::state::{Batch, Condition, Entry, StateStore, Write};
 pub use memory::MemoryStore;
-pub use state::{Batch, Condition, Entry, StateStore, Write};
 
 use crate::{AccountId, AddressKind, bindings::BindingKey};
 

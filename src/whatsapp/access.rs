@@ -69,6 +69,14 @@ impl AccessPolicy {
             || (self.self_chat && sender.names().any(|name| self.is_me(name)))
     }
 
+    /// Who gets the channel's notices.
+    pub(super) fn first_owner(&self) -> Option<&Address> {
+        self.settings
+            .owners
+            .first()
+            .or_else(|| self.me.as_ref().filter(|_| self.self_chat).map(Peer::id))
+    }
+
     pub(super) fn me(&self) -> Option<&Peer> {
         self.me.as_ref()
     }

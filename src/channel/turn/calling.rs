@@ -14,7 +14,7 @@ use crate::{
     runtime::between,
 };
 
-/// OpenClaw offers every action as one tool of this name, so its tool lists use it.
+/// OpenClaw offers every chat action as one tool of this name, so its tool lists use it.
 const ALL_ACTIONS: &str = "message";
 
 enum Callee<'a> {
@@ -62,8 +62,8 @@ impl Turn {
     }
 
     async fn run_tool(&self, tool: &Tool, params: Value) -> Result<Value, ToolError> {
-        let from_owner = self.message().is_some_and(|message| message.from_owner);
-        let call = ToolCall { params, context: self.context().clone(), from_owner };
+        let call =
+            ToolCall { params, context: self.context().clone(), is_trusted: self.is_trusted() };
         let mut payload = match contain(async { (tool.run)(call).await }).await {
             Ok(ToolOutput::Value(value)) => return Ok(value),
             Ok(ToolOutput::Action(payload)) => payload,
@@ -101,15 +101,20 @@ impl Turn {
 
     fn open_actions(&self) -> Vec<Arc<dyn MessageAction>> {
         let mut actions = self.account_actions();
-        actions.retain(|action| self.permits(&[action.name(), ALL_ACTIONS]));
+        actions.retain(|action| match action.name() {
+            name @ "sessions_send" => self.permits(&[name]),
+            name => self.permits(&[name, ALL_ACTIONS]),
+        });
         actions
     }
 
     fn account_actions(&self) -> Vec<Arc<dyn MessageAction>> {
-        self.0.channel.upgrade().map_or_else(Vec::new, |channel| channel.actions(self.account()))
+        let channel = self.0.channel.upgrade().filter(|_| !self.0.sealed);
+        channel.map_or_else(Vec::new, |channel| channel.actions(self.account()))
     }
 
+    /// With no policy, a sealed turn may call nothing, and any other turn everything.
     fn permits(&self, names: &[&str]) -> bool {
-        self.0.tool_policy.as_ref().is_none_or(|policy| policy.permits_any_of(names))
+        self.0.tool_policy.as_ref().map_or(!self.0.sealed, |policy| policy.permits_any_of(names))
     }
 }

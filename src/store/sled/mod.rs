@@ -42,6 +42,7 @@ pub struct SledStore {
     // Dropped first, so that the commit thread holds the last handle when it closes the files.
     records: Arc<Records>,
     committer: Arc<Committer>,
+    dir: Arc<Path>,
 }
 
 impl SledStore {
@@ -54,7 +55,15 @@ impl SledStore {
         let (directory, records, tally) = Directory::open(dir.as_ref())?;
         let records = Arc::new(records);
         let committer = Arc::new(Committer::start(directory, Arc::clone(&records), tally)?);
-        Ok(Self { records, committer })
+        let dir = std::path::absolute(dir).map_err(errors::failed)?.into();
+        Ok(Self { records, committer, dir })
+    }
+
+    /// Whether `dir` holds a store, or what is left of one.
+    #[must_use]
+    pub fn exists(dir: impl AsRef<Path>) -> bool {
+        let layout = layout::Layout::new(dir.as_ref());
+        layout.status.exists() || layout.data.root.exists()
     }
 }
 

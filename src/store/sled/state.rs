@@ -22,6 +22,10 @@ type Fields = (Option<i64>, Option<ValueFile>);
 
 #[async_trait]
 impl StateStore for SledStore {
+    fn directory(&self) -> Option<&std::path::Path> {
+        Some(&self.dir)
+    }
+
     async fn read(&self, key: &str) -> Result<Option<Entry>> {
         let key = Table::State.key(key);
         let Some(record) = self.records.between_commits(|records| records.get(&key))? else {

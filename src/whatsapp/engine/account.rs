@@ -10,23 +10,27 @@ use futures::channel::oneshot;
 use parking_lot::{Mutex, RwLock};
 
 use super::{
+    loop_guard::Answers,
     pacing::Pacer,
-    shared::{Rules, Shared, account_context},
+    shared::{Shared, account_context},
     tasks::Tasks,
 };
 use crate::{
     Address, AddressKind, Peer, StoreError, TransportError, TransportErrorKind,
     actions::{SendError, Sent},
     error::contain,
-    hooks::{self, HookContext, LinkChanged, LinkState, Note, NoteCode},
+    hooks::{self, DropReason, HookContext, LinkChanged, LinkState, Note, NoteCode},
     runtime::{Clock, backoff, within},
     store::Batch,
     sync::{KeyedLock, Watched},
+    whatsapp::rules::Rules,
     whatsapp::{
+        extension::{AccountView, Ledger},
         records::{
             Changes, State,
             boot::Boot,
             contacts::{self, Contact},
+            control,
             inbox::INBOX,
             outbox::OUTBOX,
             queue::{Cursor, Queue, Row, Sequence},
@@ -53,6 +57,10 @@ pub(crate) struct Account {
     pub(super) vitals: Mutex<Vitals>,
     pub(super) running_turns: AtomicUsize,
     pub(super) sending: Sending,
+    pub(super) answers: Answers,
+    /// How many workers each lane of the inbox has, so that a job can wait behind a session's turns.
+    pub(super) workers: Watched<foldhash::HashMap<Arc<str>, usize>>,
+    ledger_lock: Arc<async_lock::Mutex<()>>,
     rules: RwLock<Arc<Rules>>,
 }
 
@@ -124,6 +132,9 @@ impl Account {
             vitals: Mutex::default(),
             running_turns: AtomicUsize::new(0),
             sending: Sending::default(),
+            answers: Answers::default(),
+            workers: Watched::default(),
+            ledger_lock: Arc::default(),
             shared,
             state,
             transport,
@@ -171,6 +182,40 @@ impl Account {
             Some(me) => Ok(Contact { peer: me.clone(), is_keyed: true }),
             None => contacts::find(changes, address).await,
         }
+    }
+
+    pub(super) fn view<'a>(&'a self, rules: &'a Rules) -> AccountView<'a> {
+        AccountView { id: &self.state.account, rules, max_text: self.capabilities.max_text }
+    }
+
+    /// Opens a ledger, once no other is open.
+    pub(crate) async fn ledger<'a>(&'a self, extension: &'a str) -> Ledger<'a> {
+        let lock = self.ledger_lock.lock_arc().await;
+        Ledger::new(self.state.changes(), extension, Some(lock))
+    }
+
+    pub(super) fn diverts_strangers(&self, rules: &Rules) -> bool {
+        self.shared
+            .parts
+            .extensions
+            .iter()
+            .any(|extension| extension.takes_strangers(&self.view(rules)))
+    }
+
+    /// Whether `person` may write to the agent directly, with pairing taken into account.
+    pub(super) async fn check_person(
+        &self,
+        rules: &Rules,
+        changes: &Changes<'_>,
+        person: &Peer,
+    ) -> Result<Result<(), DropReason>, StoreError> {
+        let verdict = rules.policy.check_person(person);
+        let could_be_paired = verdict == Err(DropReason::Pairing) && !self.diverts_strangers(rules);
+        Ok(if could_be_paired && control::is_approved(changes, person).await? {
+            Ok(())
+        } else {
+            verdict
+        })
     }
 
     /// Tells the watchers of `event`, without waiting for slow ones.

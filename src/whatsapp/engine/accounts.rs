@@ -14,12 +14,16 @@ use super::{
     tasks::Tasks,
 };
 use crate::{
-    AccountId, BoxError, Config, TransportError, TransportErrorKind,
+    AccountId, BoxError, Config, StoreError, TransportError, TransportErrorKind,
     error::contain,
     hooks::{LinkState, Note, NoteCode},
     runtime::unblock,
     sync::KeyedLock,
-    whatsapp::{ChannelError, LockError, SocketLock, records::boot, transport::WhatsAppTransport},
+    whatsapp::{
+        ChannelError, LockError, SocketLock,
+        records::{boot, status},
+        transport::WhatsAppTransport,
+    },
 };
 
 /// What a transport factory is told about the account that is starting.
@@ -70,6 +74,7 @@ impl Engine {
             .warnings()
             .iter()
             .for_each(|warning| tracing::warn!("{}", crate::address::mask(warning)));
+        boot::check_not_half_imported(&self.shared.state(config.default_account())).await?;
         let wanted = self.wanted(&config);
         let results = join_all(wanted.iter().map(|id| self.start_account(id))).await;
         if !results.iter().any(Result::is_ok) {
@@ -94,7 +99,7 @@ impl Engine {
         account.status.read(|status| !status.has_ended).then_some(account)
     }
 
-    fn running(&self) -> Vec<Arc<Account>> {
+    pub(crate) fn running(&self) -> Vec<Arc<Account>> {
         let ids: Vec<_> = self.accounts.read().keys().cloned().collect();
         ids.iter().filter_map(|id| self.account(id)).collect()
     }
@@ -135,6 +140,7 @@ impl Engine {
             .await?;
         let state = self.shared.state(id);
         let boot = boot::begin(&state).await?;
+        self.save_thread_limits(id).await?;
         let account = Arc::new(Account::new(Arc::clone(&self.shared), state, transport, boot));
         let backlog = lifecycle::recover(&account).await?;
         let connection = link::connect(&account).await;
@@ -150,6 +156,36 @@ impl Engine {
         account.set_link(link.unwrap_or(LinkState::Connecting)).await;
         self.tasks.spawn(lifecycle::run(account, connection, backlog, lock));
         Ok(())
+    }
+
+    /// Leaves them for `threadbindings expire`.
+    async fn save_thread_limits(&self, id: &AccountId) -> Result<(), StoreError> {
+        let state = self.shared.state(id);
+        let mut changes = state.changes();
+        changes.put(
+            status::thread_limits(&state),
+            &self.shared.config().settings(id).threads.limits(),
+        );
+        changes.commit().await.map(drop)
+    }
+
+    /// The account if it is running. It neither starts nor stops while the guard is held.
+    pub(crate) async fn hold(
+        &self,
+        id: &AccountId,
+    ) -> (Option<Arc<Account>>, impl Sized + use<'_>) {
+        let guard = self.changing.lock(Some(id.clone())).await;
+        (self.account(id), guard)
+    }
+
+    #[cfg(unix)]
+    pub(crate) async fn note(&self, code: NoteCode, detail: &(impl ToString + Sync)) {
+        note(&self.shared, code, detail).await;
+    }
+
+    /// Runs one of the channel's own tasks, until the channel stops.
+    pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.tasks.spawn(task);
     }
 
     async fn lock(&self, dir: PathBuf, account: AccountId) -> Result<SocketLock, LockError> {
@@ -222,6 +258,9 @@ impl Engine {
             self.running().iter().filter(|account| !leaving.contains(&account.state.account))
         {
             account.refresh_rules(None);
+            if let Err(error) = self.save_thread_limits(&account.state.account).await {
+                account.note(account.context(), NoteCode::StoreFailed, error).await;
+            }
         }
         join_all(to_stop.iter().map(|id| self.stop_account(id, STOP_DEADLINE))).await;
         // Their failures are in the notes and in the health snapshot, as at the start.
@@ -246,13 +285,14 @@ async fn purge_expired(shared: Arc<Shared>) {
     let (store, clock) = (&shared.parts.state, &shared.parts.clock);
     loop {
         if let Err(error) = store.purge(clock.now()).await {
-            let context = account_context(shared.config().default_account());
-            shared
-                .parts
-                .hooks
-                .watch(&Note::new(context, NoteCode::StoreFailed, error.to_string()))
-                .await;
+            note(&shared, NoteCode::StoreFailed, &error).await;
         }
         clock.sleep(SWEEP_INTERVAL).await;
     }
+}
+
+/// A note that concerns no account in particular is told under the default one.
+async fn note(shared: &Shared, code: NoteCode, detail: &(impl ToString + Sync)) {
+    let context = account_context(shared.config().default_account());
+    shared.parts.hooks.watch(&Note::new(context, code, detail.to_string())).await;
 }

@@ -1,28 +1,26 @@
 //! One run of one turn: the hooks before it, the signs of life around it, and the agent.
 
-use std::{
-    sync::{Arc, atomic::Ordering::Relaxed},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use super::{
     account::{Account, Durability},
     sending,
-    shared::Rules,
 };
 use crate::{
     Action, BoxError, TransportErrorKind, Turn,
-    channel::{ActionRequest, TurnOrigin},
+    channel::ActionRequest,
     config::AckScope,
     error::contain,
     hooks::{BeforeAgentStart, HookContext, NoteCode, SessionStart},
     message::Message,
     runtime::unless,
     sync::Flag,
+    whatsapp::rules::Rules,
     whatsapp::{
+        extension::{Brief, Entries},
         records::{
-            Key,
-            inbox::{PendingTurn, turn_id},
+            Key, control,
+            inbox::{PendingTurn, Work, turn_id},
         },
         transport::{MessageRef, Signal},
     },
@@ -33,7 +31,7 @@ const TYPING_REFRESH: Duration = Duration::from_secs(10);
 const SIGNAL_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) struct Attempt {
-    pub(super) outcome: Result<(), BoxError>,
+    pub(super) outcome: Result<Entries, BoxError>,
     /// The keys that kept its sends from repeating, which are not needed once it is finished.
     pub(super) idempotency_keys: Vec<String>,
 }
@@ -46,80 +44,125 @@ pub(super) fn context(account: &Account, turn: &PendingTurn) -> HookContext {
     }
 }
 
-/// The right to run now, or `None` if the account began to stop before the turn's time came.
-pub(super) async fn place<'a>(
-    account: &'a Account,
-    pending: &PendingTurn,
-) -> Option<impl Sized + use<'a>> {
-    let shared = &account.shared;
-    let place = async {
-        let session = shared.sessions.lock(pending.route.session_key.clone()).await;
-        (session, shared.turn_slots.acquire().await)
-    };
-    unless(account.status.until(|status| status.is_stopping()), place).await
-}
-
-/// Call this while holding the turn's [`place`].
+/// Runs an ordinary turn, whose [place](take_place) the caller holds.
 pub(super) async fn run(
     account: &Arc<Account>,
     pending: &PendingTurn,
     follow_up: &Arc<Flag>,
 ) -> Attempt {
-    // Not lowered if the task is cut short, which is how a stop knows that it was not clean.
-    account.running_turns.fetch_add(1, Relaxed);
-    let attempt = run_in_place(account, pending, follow_up).await;
-    account.running_turns.fetch_sub(1, Relaxed);
-    attempt
+    let rules = account.rules();
+    let Some(turn) = prepare(account, &rules, pending, None).await else {
+        return Attempt { outcome: Ok(Entries::default()), idempotency_keys: Vec::new() };
+    };
+    let turn = turn.with_follow_up(follow_up);
+    let agent = contain(async { account.shared.agent.take_turn(turn.clone()).await });
+    let (mut ack_key, mut shows_life) = (None, turn.message());
+    if let Some(message) = shows_life {
+        let (changes, group) = (account.state.changes(), message.chat.clone().into());
+        let chat = if message.chat.is_group() { &group } else { &message.sender };
+        // The owner may have taken the chat while this turn was queued.
+        if account.persist(|| control::is_taken_over(&changes, chat)).await {
+            shows_life = None;
+        } else {
+            mark_read(account, &rules, pending).await;
+            ack_key = acknowledge(account, &rules, &turn).await;
+        }
+    }
+    let outcome = match shows_life.filter(|_| shows_typing(account, &rules)) {
+        Some(message) => while_typing(account, message, agent).await,
+        None => agent.await,
+    };
+    let idempotency_keys = turn.action_keys().chain(ack_key).collect();
+    Attempt { outcome: outcome.map(|()| Entries::default()), idempotency_keys }
 }
 
-async fn run_in_place(
-    account: &Arc<Account>,
+/// Runs a turn that shows nothing in any chat, behind the session's own, and returns its reply.
+pub(super) async fn sealed(
+    account: &Account,
     pending: &PendingTurn,
-    follow_up: &Arc<Flag>,
-) -> Attempt {
-    let (shared, rules) = (&account.shared, account.rules());
-    let context = context(account, pending);
-    start_session(account, pending, &context).await;
-    let mut start = BeforeAgentStart::new(context.clone(), pending.messages.clone());
-    if let Err(reason) = shared.parts.hooks.intercept(&mut start).await {
-        account.note(context, NoteCode::TurnCancelled, reason).await;
-        return Attempt { outcome: Ok(()), idempotency_keys: Vec::new() };
-    }
+    brief: Option<Brief>,
+) -> Option<Result<Option<String>, BoxError>> {
+    let session = pending.route.session_key.as_str();
+    account.workers.until(|workers| !workers.contains_key(session)).await;
+    let _place = take_place(account, pending).await?;
+    let agent = brief.as_ref().and_then(|brief| brief.agent.clone());
+    let agent = agent.as_ref().unwrap_or(&account.shared.agent);
+    Some(match prepare(account, &account.rules(), pending, brief).await {
+        Some(turn) => {
+            contain(async { agent.take_turn(turn.clone()).await }).await.map(|()| turn.collected())
+        }
+        None => Ok(None),
+    })
+}
 
-    let message = pending.messages.last();
-    let groups = &rules.policy.settings.groups;
-    let group = message.map(|message| &message.chat).filter(|chat| chat.is_group());
+/// The session to itself and one of the channel's slots, unless the account begins to stop first.
+pub(super) async fn take_place<'a>(
+    account: &'a Account,
+    pending: &PendingTurn,
+) -> Option<impl Sized + use<'a>> {
+    let (shared, status) = (&account.shared, &account.status);
+    let place = async {
+        let session = shared.sessions.lock(pending.route.session_key.clone()).await;
+        (session, shared.turn_slots.acquire().await)
+    };
+    let place = unless(status.until(|status| status.is_stopping()), place).await;
+    place.filter(|_| status.read(|status| !status.is_stopping()))
+}
+
+/// Runs the hooks before a turn, and makes it unless they cancel it.
+async fn prepare(
+    account: &Account,
+    rules: &Rules,
+    pending: &PendingTurn,
+    brief: Option<Brief>,
+) -> Option<Turn> {
+    let (parts, context) = (&account.shared.parts, context(account, pending));
+    start_session(account, rules, pending, &context).await;
+    let mut start = BeforeAgentStart::new(context.clone(), pending.messages.clone());
+    if let Err(reason) = parts.hooks.intercept(&mut start).await {
+        account.note(context, NoteCode::TurnCancelled, reason).await;
+        return None;
+    }
+    let group = context.chat.as_ref().filter(|chat| chat.is_group());
+    let (instructions, tool_policy) = match brief {
+        Some(brief) => (Some(brief.instructions), brief.tools),
+        None => (None, group.and_then(|group| rules.policy.settings.groups.tools(group)).cloned()),
+    };
     let turn = Turn::builder()
-        .channel(shared.channel.clone())
+        .channel(account.shared.channel.clone())
         .id(turn_id(pending.id))
         .context(account.context())
         .route(pending.route.clone())
         .messages(pending.messages.clone())
-        .hooks(Arc::clone(&shared.parts.hooks.0))
+        .hooks(Arc::clone(&parts.hooks.0))
         .history(pending.history.clone())
         .added_context(start.added_context)
         .attempt(pending.attempts)
-        .tools(Arc::clone(&shared.parts.tools))
-        .tool_policy(group.and_then(|group| groups.tools(group)).cloned())
-        .clock(Arc::clone(&shared.parts.clock))
-        .build()
-        .with_follow_up(follow_up);
-    mark_read(account, &rules, pending).await;
-    let ack_key = acknowledge(account, &rules, &turn).await;
-    let agent = contain(async { shared.agent.take_turn(turn.clone()).await });
-    let outcome = match message {
-        Some(message) if shows_typing(account, &rules) => {
-            while_typing(account, message, agent).await
-        }
-        _ => agent.await,
-    };
-    Attempt { outcome, idempotency_keys: turn.action_keys().chain(ack_key).collect() }
+        .tools(Arc::clone(&parts.tools))
+        .tool_policy(tool_policy)
+        .clock(Arc::clone(&parts.clock))
+        .session_message(pending.session_message.clone())
+        .instructions(instructions)
+        .sealed(pending.work != Work::Turn);
+    Some(turn.build())
 }
 
-async fn start_session(account: &Account, pending: &PendingTurn, context: &HookContext) {
-    let key = Key::global("session").text(pending.route.session_key.as_str());
+async fn start_session(
+    account: &Account,
+    rules: &Rules,
+    pending: &PendingTurn,
+    context: &HookContext,
+) {
+    let session = &pending.route.session_key;
+    let key = Key::global("session").text(session.as_str());
     if account.persist(|| account.state.get::<()>(&key)).await.is_none() {
-        account.shared.parts.hooks.watch(&SessionStart::new(context.clone())).await;
+        let spawned = account.persist(|| rules.router.spawned(session)).await;
+        account
+            .shared
+            .parts
+            .hooks
+            .watch(&SessionStart { spawned, ..SessionStart::new(context.clone()) })
+            .await;
         account.save(Durability::Now, |changes| changes.put(key.clone(), &())).await;
     }
 }
@@ -151,7 +194,7 @@ async fn acknowledge(account: &Arc<Account>, rules: &Rules, turn: &Turn) -> Opti
     let request = ActionRequest {
         agent: Some(turn.agent_id().clone()),
         idempotency_key: Some(key.clone()),
-        turn: Some(TurnOrigin { messages: turn.messages().to_vec(), has_replied: false }),
+        turn: Some(turn.origin()),
         is_notice: true,
         ..ActionRequest::new(turn.session_key().clone(), Action::react(message.id.clone(), emoji))
     };

@@ -1,12 +1,12 @@
 //! Which chat an action goes to, and whether its sender may write there.
 
-use super::{account::Account, shared::Rules};
+use super::account::Account;
 use crate::{
-    Address, AddressKind, Peer,
+    Address, AddressKind, Peer, StoreError,
     actions::{Refusal, RefusalReason, SendError},
     channel::{ActionRequest, TurnOrigin},
-    message::Message,
     whatsapp::records::contacts,
+    whatsapp::rules::Rules,
 };
 
 pub(super) struct Recipient {
@@ -47,7 +47,7 @@ pub(super) async fn resolve(
         let detail = format!("{} is nobody we know; add + and the country code", address.user());
         return Err(Refusal::new(RefusalReason::InvalidTarget, detail).into());
     }
-    if !request.is_notice && !may_write(rules, request, message, &peer, met.is_some()) {
+    if !request.is_notice && !may_write(account, rules, request, &peer, met.is_some()).await? {
         let detail = format!("{peer} may not be written to from here; see `sendTo`");
         return Err(Refusal::new(RefusalReason::TargetNotAllowed, detail).into());
     }
@@ -60,22 +60,23 @@ pub(super) async fn resolve(
     Ok(Recipient { address, peer, is_own_chat: false, is_first_contact })
 }
 
-fn may_write(
+async fn may_write(
+    account: &Account,
     rules: &Rules,
     request: &ActionRequest,
-    message: Option<&Message>,
     target: &Peer,
     has_met: bool,
-) -> bool {
+) -> Result<bool, StoreError> {
     let settings = &rules.policy.settings;
     if let Some(send_to) = &settings.send_to {
-        return send_to.admits(target);
+        return Ok(send_to.admits(target));
     }
-    let is_trusted = request.turn.is_none() || message.is_some_and(|message| message.from_owner);
-    match target.id().kind() {
-        _ if !is_trusted => false,
+    Ok(match target.id().kind() {
+        _ if request.turn.as_ref().is_some_and(|turn| !turn.is_trusted) => false,
         AddressKind::Group => settings.groups.lists(target.id()) || has_met,
-        AddressKind::Phone | AddressKind::Hidden => rules.policy.check_person(target).is_ok(),
+        AddressKind::Phone | AddressKind::Hidden => {
+            account.check_person(rules, &account.state.changes(), target).await?.is_ok()
+        }
         _ => false,
-    }
+    })
 }

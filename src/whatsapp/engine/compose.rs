@@ -1,12 +1,13 @@
 //! Turns an allowed action into the messages that go on the wire.
 
-use super::{account::Account, audience::Recipient, media, shared::Rules};
+use super::{account::Account, audience::Recipient, media};
 use crate::{
     MessageId, TransportError,
     actions::{ActionKind, Refusal, RefusalReason, SendError, Text, is_silence},
     channel::{ActionRequest, TurnOrigin},
     config::ReplyToMode,
     message::MediaKind,
+    whatsapp::rules::Rules,
     whatsapp::{
         format,
         records::{seen, sent},
@@ -31,6 +32,7 @@ impl Composer<'_> {
             }
             ActionKind::Poll(poll) => (vec![Payload::Poll(poll.clone())], None, 0),
             ActionKind::Template(template) => (vec![Payload::Template(template.clone())], None, 0),
+            ActionKind::ToSession(_) => return Err(Refusal::invalid("it is not for a chat").into()),
             ActionKind::Send(text) => {
                 let (quote, quoted_parts) = self.quote(text).await?;
                 (self.text_and_media(text).await?, quote, quoted_parts)
@@ -57,7 +59,7 @@ impl Composer<'_> {
 
     async fn text_and_media(&self, text: &Text) -> Result<Vec<Payload>, SendError> {
         let capabilities = &self.account.capabilities;
-        let limit = self.rules.policy.settings.text_chunk_limit.min(capabilities.max_text);
+        let limit = self.account.view(self.rules).text_limit();
         let mut chunks = match text.markdown {
             _ if is_silence(&text.text) => Vec::new(),
             true => format::from_markdown(&text.text, limit),

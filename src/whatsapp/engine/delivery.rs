@@ -5,7 +5,6 @@ use std::sync::Arc;
 use futures::channel::oneshot;
 use serde::de::IgnoredAny;
 
-pub(super) use super::transmit::check_not_observing;
 use super::{account::Account, transmit::Transmission};
 use crate::{
     StoreError,

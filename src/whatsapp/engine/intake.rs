@@ -4,18 +4,14 @@ use std::sync::Arc;
 
 use futures::{StreamExt, channel::mpsc};
 
-use super::{
-    account::Account,
-    admission::{Admission, Effect},
-    receipts, turns,
-};
+use super::{account::Account, admission::Admission, posting::Posting, receipts, turns};
 use crate::{
     Address, StoreError,
     hooks::NoteCode,
     runtime::yield_now,
-    store::Batch,
     whatsapp::{
-        records::{contacts, queue::Ticket},
+        extension::Entries,
+        records::queue::Cursor,
         transport::{Ack, InboundMessage, TransportEvent},
     },
 };
@@ -94,47 +90,29 @@ async fn take(account: &Arc<Account>, burst: &mut Burst, events: Vec<TransportEv
 }
 
 async fn settle(account: &Arc<Account>, burst: &mut Burst) {
-    let Plan { batch, tickets, effects } = account.persist(|| plan(account, &burst.arrivals)).await;
-    if !batch.writes.is_empty() || (burst.needs_sync && !burst.acks.is_empty()) {
-        account.persist(|| account.state.store.commit(batch.clone())).await;
-        burst.needs_sync = false;
-    }
+    let posting = Posting::new(account, account.persist(|| decide(account, &burst.arrivals)).await);
     burst.arrivals.clear();
-    for effect in effects {
-        effect.emit(account).await;
-    }
-    for cursor in tickets.into_iter().filter_map(|ticket| account.inbox.release(ticket)) {
-        turns::start_lane(account, cursor);
-    }
+    turns::start_lanes(account, commit(account, posting, burst).await);
     burst.acks.drain(..).for_each(Ack::fire);
 }
 
-struct Plan {
-    batch: Batch,
-    tickets: Vec<Ticket>,
-    effects: Vec<Effect>,
+async fn commit(account: &Account, mut posting: Posting, burst: &mut Burst) -> Vec<Cursor> {
+    let must_sync = burst.needs_sync && !burst.acks.is_empty();
+    if posting.batch.writes.is_empty() && !must_sync {
+        return posting.finish(account).await;
+    }
+    posting.batch.relaxed &= !must_sync;
+    burst.needs_sync &= posting.batch.relaxed;
+    posting.commit(account).await
 }
 
-/// Decides a burst. It stores nothing and tells nobody, so it can be tried again.
-async fn plan(account: &Account, arrivals: &[Arrival]) -> Result<Plan, StoreError> {
+async fn decide(account: &Account, arrivals: &[Arrival]) -> Result<Entries, StoreError> {
     let mut admission = Admission::begin(account).await?;
     for arrival in arrivals {
         match arrival {
             Arrival::Message(message) => admission.decide(message).await?,
-            Arrival::Alias { hidden, phone } => {
-                if let Some((hidden, phone)) = Address::as_pair(hidden, phone) {
-                    contacts::pair(&mut admission.changes, hidden, phone).await?;
-                    admission.complete_own_names().await?;
-                }
-            }
+            Arrival::Alias { hidden, phone } => admission.alias(hidden, phone).await?,
         }
     }
-    let Admission { mut changes, turns, effects, .. } = admission;
-    let mut tickets = Vec::with_capacity(turns.len());
-    for turn in &turns {
-        let ticket = account.inbox.reserve(turn.route.session_key.as_str());
-        changes.put(ticket.key.clone(), turn);
-        tickets.push(ticket);
-    }
-    Ok(Plan { batch: changes.into_batch(), tickets, effects })
+    admission.close().await
 }

@@ -2,13 +2,14 @@
 
 use std::{fs::File, io::Read, path::Path, sync::Arc, time::Duration};
 
-use super::{account::Account, shared::Rules};
+use super::account::Account;
 use crate::{
     TransportErrorKind,
     actions::{Attachment, AttachmentSource, Refusal},
     channel::{Download, MediaError},
     message::{Media, clip},
     runtime::unblock,
+    whatsapp::rules::Rules,
     whatsapp::transport::OutgoingMedia,
 };
 

@@ -8,8 +8,7 @@ use super::{
     account::Account,
     audience::{self, Recipient},
     compose::Composer,
-    delivery,
-    shared::Rules,
+    delivery, transmit,
 };
 use crate::{
     actions::{ActionKind, Refusal, RefusalReason, SendError, Sent, is_silence},
@@ -18,6 +17,7 @@ use crate::{
     id::{MAX_ID_BYTES, check_id},
     runtime::{later, unless},
     whatsapp::records::outbox::{self, Once, PendingSend},
+    whatsapp::rules::Rules,
 };
 
 /// How deep sends may nest: a send hook that sends, whose hook sends, and so on.
@@ -90,13 +90,16 @@ async fn try_submit(
 ) -> Result<Submitted, SendError> {
     let nothing = || Ok(Submitted::Ended(Ok(Sent::default())));
     let mut changes = account.state.changes();
-    if let Some(key) = &request.idempotency_key {
-        check_id(key, MAX_ID_BYTES)
-            .map_err(|e| Refusal::invalid(format!("idempotency key: {e}")))?;
-        match changes.get_and_hold(&outbox::once(&account.state, key)).await? {
-            Some(Once::Queued) => return Ok(Submitted::Repeated),
+    let once = request.idempotency_key.as_deref().map(checked_key).transpose()?;
+    let once = once.map(|key| outbox::once(&account.state, key));
+    if let Some(once) = &once {
+        match changes.get_and_hold(once).await? {
             Some(Once::Ended(outcome)) => return Ok(Submitted::Ended(outcome)),
-            None => changes.put(outbox::once(&account.state, key), &Once::Queued),
+            // The row is missing only in a backup that was taken while the host ran.
+            Some(Once::Queued(row)) if account.state.store.read(&row).await?.is_some() => {
+                return Ok(Submitted::Repeated);
+            }
+            _ => {}
         }
     }
     if let ActionKind::Send(text) = &mut request.action.kind
@@ -111,13 +114,27 @@ async fn try_submit(
     check_gates(rules, request)?;
     let recipient = audience::resolve(account, rules, request).await?;
     context.chat = Some(recipient.address.clone());
+    if request.parent.is_some() && !rules.router.binds(&recipient.address) {
+        let detail = "`threadBindings` would not bind the message that opens the session";
+        return Err(Refusal::new(RefusalReason::ActionDisabled, detail).into());
+    }
+    // An owner who asks for a message to a chat that they have taken over means it.
+    let yields_to_owner =
+        request.turn.as_ref().is_some_and(|turn| recipient.is_own_chat || !turn.is_trusted);
+    if yields_to_owner {
+        transmit::check_not_taken_over(account, &recipient.peer).await??;
+    }
     run_hooks(account, request, context, depth).await?;
     let parts = Composer { account, rules, request, recipient: &recipient }.parts().await?;
     if parts.is_empty() {
         return nothing();
     }
 
-    let Recipient { address, peer, is_first_contact, .. } = recipient;
+    let Recipient { address, peer, is_first_contact, is_own_chat } = recipient;
+    let answered = request.turn.as_ref().and_then(TurnOrigin::message);
+    if let Some(answered) = answered.filter(|_| is_own_chat && !request.is_notice) {
+        account.answers.count(rules.policy.settings.loop_guard, &peer, &answered.id, changes.now);
+    }
     let send = PendingSend {
         chat: address,
         session: request.session.clone(),
@@ -129,13 +146,23 @@ async fn try_submit(
         deadline: later(account.clock().now(), account.shared.parts.options.send_deadline),
         nesting: depth,
         is_first_contact,
+        yields_to_owner,
+        is_notice: request.is_notice,
+        thread_limits: request.action.thread_limits,
+        parent: request.parent.clone(),
     };
     let ticket = account.outbox.reserve(&peer.id().canonical().to_string());
     changes.put(ticket.key.clone(), &send);
+    once.into_iter().for_each(|once| changes.put(once, &Once::Queued(ticket.key.as_str().into())));
     delivery::enqueue(account, ticket, changes.into_batch()).await.map(|queued| match queued {
         Some(outcome) => Submitted::Queued(outcome),
         None => Submitted::Repeated,
     })
+}
+
+pub(super) fn checked_key(key: &str) -> Result<&str, Refusal> {
+    let checked = check_id(key, MAX_ID_BYTES).map(|()| key);
+    checked.map_err(|error| Refusal::invalid(format!("idempotency key: {error}")))
 }
 
 fn check_gates(rules: &Rules, request: &ActionRequest) -> Result<(), Refusal> {
@@ -146,7 +173,7 @@ fn check_gates(rules: &Rules, request: &ActionRequest) -> Result<(), Refusal> {
             "its gate under `actions` is closed",
         ));
     }
-    delivery::check_not_observing(rules)?;
+    transmit::check_not_observing(rules)?;
     request.action.check()
 }
 

@@ -11,17 +11,17 @@ use parking_lot::RwLock;
 
 use crate::{
     AccountId, Agent, Channel, Config, SessionKey, SessionKeyResolver, ThreadBindingStore,
-    bindings::ThreadRouter,
+    bindings::{SessionCheck, ThreadRouter},
     channel::Tool,
     hooks::{Dispatcher, HookContext},
     routing::ConfigResolver,
     runtime::{Clock, Spawner},
     store::StateStore,
     sync::KeyedLock,
-    whatsapp::{AccessPolicy, records::State},
+    whatsapp::{
+        AccessPolicy, CHANNEL_ID, Wording, extension::Extension, records::State, rules::Rules,
+    },
 };
-
-pub(crate) const CHANNEL_ID: &str = "whatsapp";
 
 /// What the host gave the builder.
 #[derive(Clone)]
@@ -32,6 +32,9 @@ pub(crate) struct Parts {
     pub(crate) resolver: Option<Arc<dyn SessionKeyResolver>>,
     pub(crate) clock: Arc<dyn Clock>,
     pub(crate) tools: Arc<[Tool]>,
+    pub(crate) extensions: Arc<[Arc<dyn Extension>]>,
+    pub(crate) session_exists: Option<Arc<SessionCheck>>,
+    pub(crate) wording: Arc<Wording>,
     pub(crate) options: Options,
 }
 
@@ -70,16 +73,7 @@ pub(crate) struct Shared {
 
 struct Current {
     config: Arc<Config>,
-    resolver: Arc<dyn SessionKeyResolver>,
-}
-
-/// One account's config, compiled. It is replaced whole, so a message sees one version of it.
-#[derive(Clone)]
-pub(crate) struct Rules {
-    pub(crate) policy: AccessPolicy,
-    pub(crate) router: ThreadRouter,
-    pub(crate) resolver: Arc<dyn SessionKeyResolver>,
-    pub(crate) config: Arc<Config>,
+    from_config: Arc<ConfigResolver>,
 }
 
 impl Shared {
@@ -93,7 +87,7 @@ impl Shared {
         Self {
             turn_slots: Semaphore::new(parts.options.concurrent_turns),
             sessions: KeyedLock::default(),
-            current: RwLock::new(compile(&parts, config)),
+            current: RwLock::new(compile(config)),
             parts,
             spawner,
             agent,
@@ -106,16 +100,29 @@ impl Shared {
     }
 
     pub(super) fn set_config(&self, config: Arc<Config>) {
-        let compiled = compile(&self.parts, config);
+        let compiled = compile(config);
         *self.current.write() = compiled;
     }
 
     pub(super) fn rules(&self, account: &AccountId) -> Rules {
-        let Current { config, resolver } = &*self.current.read();
+        let Current { config, from_config } = &*self.current.read();
+        let Parts { bindings, state, resolver, session_exists, .. } = &self.parts;
         let policy = AccessPolicy::new(config, account);
-        let bindings = Arc::clone(&self.parts.bindings);
-        let router = ThreadRouter::new(policy.settings.threads, bindings, Arc::clone(resolver));
-        Rules { policy, router, resolver: Arc::clone(resolver), config: Arc::clone(config) }
+        let resolver = resolver.clone().unwrap_or_else(|| Arc::clone(from_config) as _);
+        let router = ThreadRouter::from_parts(
+            policy.settings.threads,
+            Arc::clone(bindings),
+            Arc::clone(state),
+            Arc::clone(&resolver),
+            session_exists.clone(),
+        );
+        Rules {
+            policy,
+            router,
+            resolver,
+            from_config: Arc::clone(from_config),
+            config: Arc::clone(config),
+        }
     }
 
     pub(super) fn state(&self, account: &AccountId) -> State {
@@ -124,9 +131,8 @@ impl Shared {
     }
 }
 
-fn compile(parts: &Parts, config: Arc<Config>) -> Current {
-    let resolver = parts.resolver.clone().unwrap_or_else(|| Arc::new(ConfigResolver::new(&config)));
-    Current { config, resolver }
+fn compile(config: Arc<Config>) -> Current {
+    Current { from_config: Arc::new(ConfigResolver::new(&config)), config }
 }
 
 pub(super) fn account_context(account: &AccountId) -> HookContext {

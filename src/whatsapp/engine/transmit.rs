@@ -5,17 +5,17 @@ use std::time::Duration;
 use super::{
     account::{Account, Durability},
     first_contact, receipts,
-    shared::Rules,
 };
 use crate::{
-    Address, AddressKind, MessageId, TransportError,
+    Address, AddressKind, MessageId, Peer, StoreError, TransportError,
     TransportErrorKind::{self, OutcomeUnknown, Permanent, Retryable},
     actions::{Refusal, RefusalReason, SendError, Sent},
     bindings::{BindingKey, ThreadBinding},
     runtime::{backoff, between, unless, within},
+    whatsapp::rules::Rules,
     whatsapp::{
         records::{
-            Key, contacts,
+            Key, contacts, control,
             outbox::{self, PendingSend, StartedPart},
             queue::Row,
             sent::{self, SentMessage},
@@ -33,6 +33,16 @@ pub(super) fn check_not_observing(rules: &Rules) -> Result<(), Refusal> {
         return Err(Refusal::new(RefusalReason::ObserveOnly, "the account has `observeOnly`"));
     }
     Ok(())
+}
+
+pub(super) async fn check_not_taken_over(
+    account: &Account,
+    chat: &Peer,
+) -> Result<Result<(), Refusal>, StoreError> {
+    Ok(match control::is_taken_over(&account.state.changes(), chat).await? {
+        true => Err(Refusal::new(RefusalReason::Paused, "the owner has taken over this chat")),
+        false => Ok(()),
+    })
 }
 
 pub(super) struct Transmission<'a> {
@@ -184,10 +194,7 @@ impl<'a> Transmission<'a> {
                 // All the turns that came during the outage would otherwise be taken at once.
                 continue;
             }
-            check_not_observing(&account.rules()).map_err(Halt::Refused)?;
-            if self.is_opening_chat() {
-                first_contact::check_hold(account).map_err(Halt::Refused)?;
-            }
+            self.check_still_wanted().await.map_err(Halt::Refused)?;
             let result = match &part.id {
                 Some(id) => self.send_under(id, &part).await,
                 None => self.send_for_id(&part).await,
@@ -202,6 +209,22 @@ impl<'a> Transmission<'a> {
             }
             self.wait_to_retry(error).await?;
         }
+    }
+
+    async fn check_still_wanted(&self) -> Result<(), Refusal> {
+        let (account, rules) = (self.account, self.account.rules());
+        check_not_observing(&rules)?;
+        if self.is_opening_chat() {
+            first_contact::check_hold(account)?;
+        }
+        if !self.send.yields_to_owner {
+            return Ok(());
+        }
+        let checking = account.persist(|| async {
+            let chat = account.contact(&rules, &account.state.changes(), &self.chat).await?;
+            check_not_taken_over(account, &chat.peer).await
+        });
+        checking.await
     }
 
     /// With our own id, the echo mark and the binding are in place before the message leaves.
@@ -263,15 +286,21 @@ impl<'a> Transmission<'a> {
     }
 
     async fn bind(&self, id: &MessageId, part: &Outgoing) {
-        if matches!(part.payload, Payload::Reaction { .. }) {
+        if self.send.is_notice || matches!(part.payload, Payload::Reaction { .. }) {
             return;
         }
         let (account, rules) = (self.account, self.account.rules());
         let account_id = account.state.account.clone();
         let key = BindingKey { account_id, chat: self.chat.clone(), stanza_id: id.clone() };
         let (session, agent) = (self.send.session.clone(), self.send.agent.clone());
-        let binding = ThreadBinding::new(key, session, agent, account.clock().now());
-        account.persist(|| rules.router.record(binding.clone())).await;
+        let mut binding = ThreadBinding::new(key, session, agent, account.clock().now());
+        binding.limits = self.send.thread_limits;
+        match &self.send.parent {
+            Some(parent) => {
+                account.persist(|| rules.router.spawn(binding.clone(), parent.clone())).await
+            }
+            None => account.persist(|| rules.router.record(binding.clone())).await,
+        }
     }
 
     fn is_opening_chat(&self) -> bool {

@@ -1,10 +1,15 @@
 //! Works through a session's lane: batches, attempts, and dead letters.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 use super::{
     account::{Account, Durability},
     attempt::{self, Attempt},
+    jobs,
+    posting::Posting,
 };
 use crate::{
     SendError,
@@ -12,8 +17,9 @@ use crate::{
     hooks::NoteCode,
     runtime::{backoff, between, later, unless, yield_now},
     sync::Flag,
+    whatsapp::extension::Entries,
     whatsapp::records::{
-        inbox::{self, DeadTurn, PendingTurn},
+        inbox::{self, DeadTurn, PendingTurn, Work},
         outbox,
         queue::{Cursor, Row, Sequence},
     },
@@ -25,10 +31,40 @@ const MAX_BATCH: usize = 50;
 const MAX_DEBOUNCES: u32 = 10;
 const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
 
+pub(super) fn start_lanes(account: &Arc<Account>, cursors: Vec<Cursor>) {
+    cursors.into_iter().for_each(|cursor| start_lane(account, cursor));
+}
+
 pub(super) fn start_lane(account: &Arc<Account>, cursor: Cursor) {
-    account.spawn(|account| async move {
-        Lane { account: &account, cursor, follow_up: Arc::default() }.work().await;
+    account.spawn(|account| {
+        let worker = Worker::new(account, &cursor);
+        async move {
+            Lane { account: &worker.account, cursor, follow_up: Arc::default() }.work().await;
+        }
     });
+}
+
+/// Counts in `Account::workers` for as long as it lives.
+struct Worker {
+    account: Arc<Account>,
+    lane: Arc<str>,
+}
+
+impl Worker {
+    fn new(account: Arc<Account>, cursor: &Cursor) -> Self {
+        let lane = Arc::clone(cursor.lane());
+        account.workers.update(|workers| *workers.entry(Arc::clone(&lane)).or_default() += 1);
+        Self { account, lane }
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        self.account.workers.update(|workers| match workers.get_mut(&self.lane) {
+            Some(count @ 2..) => *count -= 1,
+            _ => drop(workers.remove(&self.lane)),
+        });
+    }
 }
 
 struct Lane<'a> {
@@ -78,7 +114,7 @@ impl Lane<'_> {
             }
             let mut batch = Vec::new();
             // A turn that has begun keeps its messages, since its sends will not be repeated.
-            let is_open = !debounce.is_zero() && head.value.attempts == 0;
+            let is_open = !debounce.is_zero() && can_batch(&head.value);
             let mut size = head.value.messages.len();
             while let Some(next) = rows.as_slice().first().filter(|_| is_open) {
                 size += next.value.messages.len();
@@ -133,21 +169,27 @@ impl Lane<'_> {
         }
         loop {
             self.connected().await?;
-            let place = attempt::place(account, &row.value).await?;
+            // The wait for a place is no attempt. Other work takes its place only if it needs one.
+            let place = match row.value.work {
+                Work::Turn => Some(attempt::take_place(account, &row.value).await?),
+                _ => None,
+            };
             row.value.attempts += 1;
             if row.value.attempts > 1 {
                 self.update(row).await;
             }
-            let Attempt { outcome, idempotency_keys } =
-                attempt::run(account, &row.value, &self.follow_up).await;
+            let Attempt { outcome, idempotency_keys } = self.attempt(&row.value).await?;
             drop(place);
-            let Err(error) = outcome else {
-                self.finish(row, &idempotency_keys).await;
-                return Some(());
+            let error = match outcome {
+                Ok(entries) => {
+                    self.finish(row, &idempotency_keys, entries).await;
+                    return Some(());
+                }
+                Err(error) => error,
             };
             account.note(attempt::context(account, &row.value), NoteCode::TurnFailed, &error).await;
             if is_refusal(&*error) {
-                self.finish(row, &idempotency_keys).await;
+                self.finish(row, &idempotency_keys, Entries::default()).await;
                 return Some(());
             }
             if account.status.read(|status| status.is_stopping()) {
@@ -168,18 +210,41 @@ impl Lane<'_> {
             .await;
     }
 
-    async fn finish(&self, row: &Row<PendingTurn>, idempotency_keys: &[String]) {
+    async fn attempt(&self, turn: &PendingTurn) -> Option<Attempt> {
+        let account = self.account;
+        // Not lowered if the task is cut short, which is how a stop knows that it was not clean.
+        account.running_turns.fetch_add(1, Relaxed);
+        let attempt = match &turn.work {
+            Work::Turn => Some(attempt::run(account, turn, &self.follow_up).await),
+            Work::Sealed => Box::pin(attempt::sealed(account, turn, None)).await.map(|reply| {
+                Attempt { outcome: reply.map(|_| Entries::default()), idempotency_keys: Vec::new() }
+            }),
+            Work::Notice { to, text } => {
+                Some(Box::pin(jobs::notice(account, turn, to, text)).await)
+            }
+            Work::Job { extension, data } => {
+                Some(Box::pin(jobs::step(account, turn, extension, data)).await)
+            }
+        };
+        account.running_turns.fetch_sub(1, Relaxed);
+        attempt
+    }
+
+    /// Removes the row, in the same commit as whatever its job has decided.
+    async fn finish(
+        &self,
+        row: &Row<PendingTurn>,
+        idempotency_keys: &[String],
+        mut entries: Entries,
+    ) {
         // Recovery counts on this being durable before the next turn starts. If that turn has not
         // arrived yet, its own commit sees to it.
-        let durability =
-            if self.follow_up.is_raised() { Durability::Now } else { Durability::Soon };
-        let saved = self.account.save(durability, |changes| {
-            changes.delete(row.key.clone());
-            idempotency_keys
-                .iter()
-                .for_each(|key| changes.delete(outbox::once(changes.state, key)));
-        });
-        saved.await;
+        entries.batch.relaxed = entries.lock.is_none() && !self.follow_up.is_raised();
+        let mut changes = self.account.state.changes();
+        changes.delete(row.key.clone());
+        idempotency_keys.iter().for_each(|key| changes.delete(outbox::once(changes.state, key)));
+        entries.batch.writes.append(&mut changes.into_batch().writes);
+        start_lanes(self.account, Posting::new(self.account, entries).commit(self.account).await);
     }
 
     async fn bury(&self, row: &Row<PendingTurn>, error: String) {
@@ -187,7 +252,7 @@ impl Lane<'_> {
         let dead = DeadTurn { turn: row.value.clone(), error, failed_at: account.clock().now() };
         let saved = account.save(Durability::Now, |changes| {
             changes.delete(row.key.clone());
-            changes.put(inbox::dead_letters(changes.state).number(dead.turn.id), &dead);
+            changes.put(inbox::dead_letter(changes.state, dead.turn.id), &dead);
         });
         saved.await;
         let detail = format!("turn {} was given up: {}", inbox::turn_id(dead.turn.id), dead.error);
@@ -204,7 +269,11 @@ fn belongs_with(head: &PendingTurn, next: &PendingTurn) -> bool {
     same_chat
         && first.sender.id() == then.sender.id()
         && head.route.agent_id == next.route.agent_id
-        && next.attempts == 0
+        && can_batch(next)
+}
+
+fn can_batch(turn: &PendingTurn) -> bool {
+    turn.work == Work::Turn && turn.session_message.is_none() && turn.attempts == 0
 }
 
 /// An agent that passed on a refusal with `?` would only be refused again.

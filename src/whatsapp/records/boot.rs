@@ -1,15 +1,38 @@
 //! How often an account has started, and whether it last stopped with a turn cut short.
 
+use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 
-use super::State;
-use crate::StoreError;
+use super::{Key, State};
+use crate::{AccountId, StoreError, StoreErrorKind};
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub(crate) struct Boot {
     pub(crate) count: u64,
     /// The last boot that may have ended in the middle of a turn.
     pub(crate) last_unclean: u64,
+}
+
+pub(crate) async fn has_started(state: &State) -> Result<bool, StoreError> {
+    Ok(state.get::<Boot>(&state.key("boot")).await?.is_some())
+}
+
+/// Every account that has ever started on this store.
+pub(crate) async fn accounts(state: &State) -> Result<Vec<AccountId>, StoreError> {
+    let prefix = Key::global("boot");
+    let keys: Vec<(Key, Boot)> = state.all(prefix.clone()).try_collect().await?;
+    Ok(keys.iter().filter_map(|(key, _)| key.parts_after(&prefix).next()?.parse().ok()).collect())
+}
+
+/// Present from the start of an import to its end.
+pub(crate) fn import_marker() -> Key {
+    Key::global("importing")
+}
+
+pub(crate) async fn check_not_half_imported(state: &State) -> Result<(), StoreError> {
+    let unfinished = "an import into it did not finish; run the import again";
+    let marker = state.get::<()>(&import_marker()).await?;
+    marker.map_or(Ok(()), |()| Err(StoreError::new(StoreErrorKind::Damaged, unfinished)))
 }
 
 /// Counts a start. Until [`end_cleanly`], the store says that this boot crashed.

@@ -7,7 +7,7 @@ use crate::{Address, AddressKind, Peer, StoreError, message::is_default};
 
 /// One name. A person with two has a record for each, pointing at the other.
 #[derive(Serialize, Deserialize)]
-struct Name {
+pub(super) struct Name {
     /// As the wire first spelt it.
     address: Address,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -85,12 +85,7 @@ pub(crate) async fn pair(
 
 /// The address that works for a person whom we have written to, or a group that has started a turn.
 pub(crate) async fn met(changes: &Changes<'_>, chat: &Peer) -> Result<Option<Address>, StoreError> {
-    for name in chat.names() {
-        if let Some(address) = changes.get(&changes.key("met").address(name)).await? {
-            return Ok(Some(address));
-        }
-    }
-    Ok(None)
+    changes.get_by_name("met", chat).await
 }
 
 pub(crate) fn meet(changes: &mut Changes<'_>, chat: &Address, at: &Address) {

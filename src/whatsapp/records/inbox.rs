@@ -1,35 +1,105 @@
 //! Turns that are waiting, and those that were given up on.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use chrono::{DateTime, Utc, serde::ts_milliseconds};
 use serde::{Deserialize, Serialize};
 
-use super::{Key, State};
+use super::{
+    Key, State,
+    queue::{Queue, Ticket},
+};
 use crate::{
-    message::{Message, is_default},
+    Address,
+    message::{Message, SessionMessage, is_default},
     routing::Route,
+    state::Batch,
 };
 
-/// The queue's name. Each session is a lane.
+/// The queue's name.
 pub(crate) const INBOX: &str = "inbox";
+pub(crate) const DEAD_LETTERS: &str = "dead";
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct PendingTurn {
-    /// Stays the same when a dead letter is queued again, so that its sends are not repeated.
+    /// Its first row's number. It stays the same when a dead letter is queued again, so that its
+    /// sends are not repeated.
     pub(crate) id: u64,
     pub(crate) route: Route,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) work: Work,
     pub(crate) messages: Vec<Arc<Message>>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) history: Vec<Arc<Message>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) session_message: Option<SessionMessage>,
     #[serde(with = "ts_milliseconds")]
     pub(crate) arrived_at: DateTime<Utc>,
     /// Attempts known to have begun. The first is not written down, to save a commit a turn.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) attempts: u32,
-    /// Attempts made before it last became a dead letter, which no longer count against it.
+    /// Attempts that no longer count against it: cut short by a stop, or made before a retry.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) forgiven: u32,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Work {
+    /// A turn for the agent.
+    #[default]
+    Turn,
+    /// A turn for the agent that can send nothing.
+    Sealed,
+    /// Something that the channel itself says.
+    Notice { to: Address, text: String },
+    /// A step of an extension.
+    Job { extension: String, data: serde_json::Value },
+}
+
+impl PendingTurn {
+    pub(crate) fn new(route: Route, arrived_at: DateTime<Utc>) -> Self {
+        Self {
+            id: 0,
+            route,
+            work: Work::Turn,
+            messages: Vec::new(),
+            history: Vec::new(),
+            session_message: None,
+            arrived_at,
+            attempts: 0,
+            forgiven: 0,
+        }
+    }
+
+    /// A session's own turns have the lane that bears its key. No key holds the tab that marks the
+    /// other lanes, so those never hold up a session.
+    fn lane(&self) -> Cow<'_, str> {
+        match &self.work {
+            Work::Turn => self.route.session_key.as_str().into(),
+            Work::Notice { to, .. } => format!("{to}\tnotices").into(),
+            Work::Sealed | Work::Job { .. } => format!("{}\tjobs", self.route.session_key).into(),
+        }
+    }
+}
+
+/// Gives each turn a place in its lane, and an id unless it has one, and adds its row to `batch`.
+pub(crate) fn place(
+    inbox: &Queue,
+    state: &State,
+    turns: Vec<PendingTurn>,
+    batch: &mut Batch,
+) -> Vec<Ticket> {
+    let mut rows = state.changes();
+    let tickets = turns.into_iter().map(|turn| {
+        let ticket = inbox.reserve(&turn.lane());
+        let id = if turn.id == 0 { ticket.number } else { turn.id };
+        rows.put(ticket.key.clone(), &PendingTurn { id, ..turn });
+        ticket
+    });
+    let tickets = tickets.collect();
+    batch.writes.append(&mut rows.into_batch().writes);
+    tickets
 }
 
 #[derive(Serialize, Deserialize)]
@@ -40,8 +110,8 @@ pub(crate) struct DeadTurn {
     pub(crate) failed_at: DateTime<Utc>,
 }
 
-pub(crate) fn dead_letters(state: &State) -> Key {
-    state.key("dead")
+pub(crate) fn dead_letter(state: &State, id: u64) -> Key {
+    state.key(DEAD_LETTERS).number(id)
 }
 
 /// The id that hosts see.

@@ -1,13 +1,15 @@
 //! The channel's stored state, typed. Each file owns the keys of one kind of record.
 
 pub(crate) mod boot;
+pub(crate) mod check;
 pub(crate) mod contacts;
+pub(crate) mod control;
 pub(crate) mod history;
 pub(crate) mod inbox;
 pub(crate) mod outbox;
 pub(crate) mod queue;
 pub(crate) mod seen;
 pub(crate) mod sent;
-mod state;
+pub(crate) mod status;
 
-pub(crate) use state::{Changes, Key, State};
+pub(crate) use crate::state::{Changes, Key, State};

@@ -7,6 +7,7 @@ use super::{Key, State};
 use crate::{
     Address, AgentId, MessageId, SessionKey,
     actions::{SendError, Sent},
+    config::ThreadLimits,
     message::is_default,
     whatsapp::transport::Outgoing,
 };
@@ -33,6 +34,17 @@ pub(crate) struct PendingSend {
     pub(crate) nesting: u8,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) is_first_contact: bool,
+    /// It is dropped if the owner takes the chat over before it leaves.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) yields_to_owner: bool,
+    /// The channel's own words open no thread.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) is_notice: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) thread_limits: Option<ThreadLimits>,
+    /// The session that is spawning this one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) parent: Option<SessionKey>,
 }
 
 /// A part that may have reached the transport. It is written before the call.
@@ -51,7 +63,8 @@ pub(crate) fn parts(state: &State, send: u64) -> Key {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Once {
-    Queued,
+    /// Holds the key of the send's row.
+    Queued(String),
     Ended(Result<Sent, SendError>),
 }
 

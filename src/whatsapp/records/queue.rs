@@ -82,6 +82,12 @@ pub(crate) struct Cursor {
     pub(crate) done: u64,
 }
 
+impl Cursor {
+    pub(crate) fn lane(&self) -> &Arc<str> {
+        &self.lane
+    }
+}
+
 pub(crate) struct Row<T> {
     pub(crate) key: Key,
     pub(crate) number: u64,

@@ -41,6 +41,18 @@ pub(crate) fn insert(changes: &mut Changes<'_>, chat: &Address, id: &MessageId, 
     changes.put_for(key(changes.state, chat, id, sender), &author, LIFETIME);
 }
 
+/// Notes an id that the owner typed to `contact`, and says whether it is new.
+pub(crate) async fn insert_typed(
+    changes: &mut Changes<'_>,
+    contact: &Peer,
+    id: &MessageId,
+) -> Result<bool, StoreError> {
+    let key = changes.key("typed").text(id.as_str());
+    let known: Option<Address> = changes.get(&key).await?;
+    changes.put_for(key, contact.id(), LIFETIME);
+    Ok(known.is_none_or(|chat| !contact.is(&chat)))
+}
+
 /// The author of a group message, unless nobody or several people have used its id.
 pub(crate) async fn author(
     state: &State,

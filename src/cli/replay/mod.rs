@@ -8,18 +8,19 @@ mod values;
 
 use std::{fs::File, io::Read, path::PathBuf, process::ExitCode};
 
-use chrono::{DateTime, Utc};
-use futures::{FutureExt, StreamExt};
-pub(crate) use output::complain;
-use wa_channel::{
+use crate::{
     AccountId, Address, BoxError, Config, ThreadBindingStore,
+    runtime::unless,
     store::{MemoryStore, SledStore, StateStore},
 };
+use chrono::{DateTime, Utc};
+use futures::{FutureExt, StreamExt};
 
 use self::{output::Output, stage::Stage, steps::Input};
+use super::terminal::complain;
 
 #[derive(clap::Args)]
-pub(crate) struct Args {
+pub(super) struct Args {
     /// The OpenClaw-style JSON5 config
     #[arg(long, value_name = "FILE")]
     config: PathBuf,
@@ -42,7 +43,7 @@ pub(crate) struct Args {
     input: Option<PathBuf>,
 }
 
-pub(crate) async fn run(args: Args) -> Result<ExitCode, BoxError> {
+pub(super) async fn run(args: Args) -> Result<ExitCode, BoxError> {
     let config = Config::from_path(&args.config)?;
     config.warnings().iter().for_each(|warning| complain(format_args!("warning: {warning}")));
     let me = steps::own_names(&args.me).map_err(|problem| format!("--self: {problem}"))?;
@@ -62,7 +63,7 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode, BoxError> {
 async fn replay(
     args: &Args,
     config: Config,
-    me: Option<wa_channel::Peer>,
+    me: Option<crate::Peer>,
     source: Box<dyn Read + Send>,
     store: impl StateStore + ThreadBindingStore + Clone + 'static,
 ) -> Result<ExitCode, BoxError> {
@@ -70,7 +71,8 @@ async fn replay(
     let start = match args.start {
         Some(start) => start,
         None => {
-            let first = std::pin::Pin::new(&mut inputs).peek().await;
+            let first = std::pin::Pin::new(&mut inputs).peek();
+            let first = unless(serve_meanwhile(store.clone()), first).await.flatten();
             first.and_then(|(_, input)| input.times().next()).unwrap_or_else(Utc::now)
         }
     };
@@ -105,4 +107,13 @@ async fn replay(
         all_read = false;
     }
     Ok(if all_read { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// Serves the admin commands while the channel waits to learn its starting time. It never ends.
+async fn serve_meanwhile(store: impl StateStore + ThreadBindingStore + 'static) {
+    #[cfg(unix)]
+    if let Some(Ok(socket)) = store.directory().map(crate::admin::AdminSocket::bind) {
+        socket.serve(crate::admin::Admin::new(store)).await;
+    }
+    std::future::pending().await
 }

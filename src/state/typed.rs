@@ -4,12 +4,13 @@ use std::{sync::Arc, time::Duration};
 
 use chrono::{DateTime, Utc};
 use foldhash::HashMap;
+use futures::{Stream, TryStreamExt, future::ready};
 use serde::{Serialize, de::DeserializeOwned};
 
+use super::{Batch, Condition, Entry, StateStore, Write};
 use crate::{
-    AccountId, Address, StoreError, StoreErrorKind,
-    runtime::{Clock, later},
-    store::{Batch, Condition, Entry, StateStore, Write},
+    AccountId, Address, Peer, StoreError, StoreErrorKind,
+    runtime::{Clock, later, paged},
 };
 
 /// Ends each part of a key. No id can hold it, so no key can pass for another.
@@ -55,9 +56,14 @@ impl Key {
         &self.0
     }
 
+    /// The parts of a key that the store gave back.
+    pub(crate) fn split(key: &str) -> impl Iterator<Item = &str> {
+        key.split_terminator(SEPARATOR)
+    }
+
     /// The parts that follow `prefix`.
     pub(crate) fn parts_after(&self, prefix: &Self) -> impl Iterator<Item = &str> {
-        self.0.strip_prefix(&prefix.0).unwrap_or_default().split_terminator(SEPARATOR)
+        Self::split(self.0.strip_prefix(&prefix.0).unwrap_or_default())
     }
 
     /// The last part, which [`number`](Self::number) wrote.
@@ -74,12 +80,11 @@ impl State {
     }
 
     pub(crate) fn changes(&self) -> Changes<'_> {
-        Changes {
-            state: self,
-            now: self.clock.now(),
-            writes: HashMap::default(),
-            conditions: Vec::new(),
-        }
+        self.changes_at(self.clock.now())
+    }
+
+    pub(crate) fn changes_at(&self, now: DateTime<Utc>) -> Changes<'_> {
+        Changes { state: self, now, writes: HashMap::default(), conditions: Vec::new() }
     }
 
     pub(crate) async fn get<T: DeserializeOwned>(
@@ -87,6 +92,18 @@ impl State {
         key: &Key,
     ) -> Result<Option<T>, StoreError> {
         self.changes().get(key).await
+    }
+
+    /// Every record under `prefix` that has not expired, in order, read a page at a time.
+    pub(crate) fn all<T: DeserializeOwned>(
+        &self,
+        prefix: Key,
+    ) -> impl Stream<Item = Result<(Key, T), StoreError>> + use<T> {
+        let now = self.clock.now();
+        let entries = entries(Arc::clone(&self.store), prefix.0);
+        entries.try_filter_map(move |(key, entry)| {
+            ready(live(Some(&entry), now).map(|record| record.map(|record| (Key(key), record))))
+        })
     }
 
     /// A page of the records under `prefix`, whether or not they have expired.
@@ -120,9 +137,27 @@ impl Changes<'_> {
         key: &Key,
     ) -> Result<Option<T>, StoreError> {
         match self.writes.get(key) {
-            Some(staged) => self.live(staged.as_ref()),
-            None => self.live(self.state.store.read(&key.0).await?.as_ref()),
+            Some(staged) => live(staged.as_ref(), self.now),
+            None => live(self.state.store.read(&key.0).await?.as_ref(), self.now),
         }
+    }
+
+    /// The record of this kind under any of `peer`'s names.
+    pub(crate) async fn get_by_name<T: DeserializeOwned>(
+        &self,
+        kind: &str,
+        peer: &Peer,
+    ) -> Result<Option<T>, StoreError> {
+        for name in peer.names() {
+            if let Some(record) = self.get(&self.key(kind).address(name)).await? {
+                return Ok(Some(record));
+            }
+        }
+        Ok(None)
+    }
+
+    pub(crate) fn delete_by_name(&mut self, kind: &str, peer: &Peer) {
+        peer.names().for_each(|name| self.delete(self.key(kind).address(name)));
     }
 
     /// As [`get`](Self::get), and the commit applies only if the stored record is still the same.
@@ -131,7 +166,7 @@ impl Changes<'_> {
         key: &Key,
     ) -> Result<Option<T>, StoreError> {
         let entry = self.state.store.read(&key.0).await?;
-        let record = self.live(entry.as_ref());
+        let record = live(entry.as_ref(), self.now);
         self.conditions
             .push(Condition { key: key.0.clone(), value: entry.map(|entry| entry.value) });
         record
@@ -149,6 +184,10 @@ impl Changes<'_> {
         self.writes.insert(key, None);
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.writes.is_empty()
+    }
+
     pub(crate) fn into_batch(self) -> Batch {
         let writes = self.writes.into_iter().map(|(key, entry)| Write { key: key.0, entry });
         Batch { conditions: self.conditions, writes: writes.collect(), relaxed: false }
@@ -158,13 +197,27 @@ impl Changes<'_> {
     pub(crate) async fn commit(self) -> Result<bool, StoreError> {
         self.state.store.commit(self.into_batch()).await
     }
+}
 
-    fn live<T: DeserializeOwned>(&self, entry: Option<&Entry>) -> Result<Option<T>, StoreError> {
-        entry
-            .filter(|entry| entry.expires_at.is_none_or(|end| end > self.now))
-            .map(decode)
-            .transpose()
-    }
+/// Every entry under `prefix`, in order.
+pub(crate) fn entries(
+    store: Arc<dyn StateStore>,
+    prefix: String,
+) -> impl Stream<Item = Result<(String, Entry), StoreError>> {
+    // Pages are small, because one entry can hold a whole attachment.
+    const PAGE: usize = 32;
+    paged(move |last: Option<&(String, Entry)>| {
+        let (store, prefix) = (Arc::clone(&store), prefix.clone());
+        let after = last.map(|(key, _)| key.clone());
+        async move { store.scan(&prefix, after.as_deref(), PAGE).await }
+    })
+}
+
+fn live<T: DeserializeOwned>(
+    entry: Option<&Entry>,
+    now: DateTime<Utc>,
+) -> Result<Option<T>, StoreError> {
+    entry.filter(|entry| entry.expires_at.is_none_or(|end| end > now)).map(decode).transpose()
 }
 
 fn encode(record: &impl Serialize, expires_at: Option<DateTime<Utc>>) -> Entry {

@@ -5,8 +5,8 @@ use std::{
     io::{self, BufRead, Read},
 };
 
+use crate::whatsapp::baileys::MAX_JSON_BYTES;
 use serde::{Deserialize, de::IgnoredAny};
-use wa_channel::whatsapp::baileys::MAX_JSON_BYTES;
 
 const TOO_LONG: &str = "the value is over the limit of 16 MiB";
 /// A line that broken values have swallowed this often is tried alone, so that time stays linear.

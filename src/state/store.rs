@@ -1,6 +1,6 @@
 //! The trait that carries all state but thread bindings.
 
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
@@ -37,6 +37,12 @@ pub trait StateStore: Send + Sync {
     /// Removes the entries that expire at or before `now`, and counts them. Other calls keep
     /// working meanwhile, and an entry written anew meanwhile stays.
     async fn purge(&self, now: DateTime<Utc>) -> Result<u64, StoreError>;
+
+    /// The state directory of a store that admits one process. A running channel serves the admin
+    /// commands on a socket there.
+    fn directory(&self) -> Option<&Path> {
+        None
+    }
 }
 
 /// A stored value.
@@ -100,5 +106,9 @@ impl<T: StateStore + ?Sized> StateStore for Arc<T> {
 
     async fn purge(&self, now: DateTime<Utc>) -> Result<u64, StoreError> {
         T::purge(self, now).await
+    }
+
+    fn directory(&self) -> Option<&Path> {
+        T::directory(self)
     }
 }

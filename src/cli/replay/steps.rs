@@ -5,16 +5,16 @@ use std::{
     time::Duration,
 };
 
+use crate::{
+    AccountId, Address, AddressKind, AgentId, MessageId, Peer, SessionKey,
+    actions::Target,
+    whatsapp::{baileys, transport::InboundMessage},
+};
 use chrono::{DateTime, Utc};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use futures::Stream;
 use serde::{Deserialize, Deserializer, de};
 use serde_json::value::RawValue;
-use wa_channel::{
-    AccountId, Address, AddressKind, AgentId, MessageId, Peer, SessionKey,
-    actions::Target,
-    whatsapp::{baileys, transport::InboundMessage},
-};
 
 use super::values::Values;
 
@@ -59,6 +59,12 @@ pub(super) enum Step {
         seconds: Duration,
     },
     Restart {},
+    Prune {
+        session: SessionKey,
+    },
+    Approve {
+        peer: Address,
+    },
     Alias {
         lid: Address,
         phone: Address,

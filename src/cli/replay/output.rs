@@ -6,9 +6,9 @@ use std::{
     sync::Arc,
 };
 
+use crate::{cli::terminal::escape, runtime::Clock, sim::ManualClock};
 use parking_lot::Mutex;
 use serde::Serialize;
-use wa_channel::{runtime::Clock, sim::ManualClock};
 
 /// One line of output. Each event sets the fields that it has.
 #[derive(Default, Serialize)]
@@ -89,22 +89,4 @@ impl Output {
             Err(error) => self.fail(&format!("cannot write the output: {error}")),
         }
     }
-}
-
-/// Writes to standard error, which may be closed too.
-pub(crate) fn complain(problem: fmt::Arguments<'_>) {
-    let _ = writeln!(io::stderr(), "wa-channel: {}", escape(&problem.to_string()));
-}
-
-/// Keeps a sender's text from moving the cursor, changing colours or reordering the line.
-fn escape(text: &str) -> String {
-    let mut escaped = String::with_capacity(text.len());
-    for c in text.chars() {
-        if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
-            escaped.extend(c.escape_default());
-        } else {
-            escaped.push(c);
-        }
-    }
-    escaped
 }

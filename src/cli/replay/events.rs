@@ -1,18 +1,19 @@
 //! The line that each of the channel's events prints.
 
-use serde::Serialize;
-use serde_json::json;
-use wa_channel::{
+use crate::{
     AccountId, Address, AgentId, Hooks, MessageId, SendError, SessionKey, Turn,
+    channel::TurnKind,
     hooks::{
-        Deleted, Dropped, Edited, HookContext, MessageSent, Note, NoteCode, Reacted, StatusChanged,
-        Voted, Watched,
+        CommandTaken, Deleted, Dropped, Edited, HookContext, MessageSent, Note, NoteCode, Reacted,
+        Relayed, StatusChanged, Voted, Watched,
     },
     message::MediaKind,
     routing::MatchedBy,
     sim::WireEvent,
     whatsapp::transport::{Outgoing, Payload, Signal},
 };
+use serde::Serialize;
+use serde_json::json;
 
 use super::output::{Line, Output};
 
@@ -35,6 +36,19 @@ pub(super) fn hooks(output: &Output) -> Hooks {
     }
     on(&hooks, output, dropped);
     on(&hooks, output, note);
+    on(&hooks, output, |output, Relayed { context, id, .. }| {
+        let (sender, fields) =
+            (name(context.sender.as_ref()), json!({ "sessionKey": context.session }));
+        output.print(line("relayed", &context.account, Some(id)), fields, format_args!("{sender}"));
+    });
+    on(&hooks, output, |output, CommandTaken { context, id, command, .. }| {
+        let fields = json!({ "command": command });
+        output.print(
+            line("command", &context.account, Some(id)),
+            fields,
+            format_args!("{command}"),
+        );
+    });
     on(&hooks, output, |output, event: &MessageSent| {
         if let Err(error) = &event.result {
             not_sent(output, &event.context, error);
@@ -63,7 +77,7 @@ pub(super) fn hooks(output: &Output) -> Hooks {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct TurnFields<'a> {
-    kind: &'a str,
+    kind: TurnKind,
     chat: Option<&'a Address>,
     sender: String,
     agent_id: &'a AgentId,
@@ -75,14 +89,21 @@ struct TurnFields<'a> {
     mentions: Vec<&'a Address>,
     timestamp: Option<i64>,
     history: Vec<std::borrow::Cow<'a, str>>,
+    /// What the owner typed in the chat while it was paused.
+    owner_said: Vec<std::borrow::Cow<'a, str>>,
     attempt: u32,
 }
 
 pub(super) fn turn(output: &Output, turn: &Turn) {
     let (context, message, body) = (turn.context(), turn.message(), turn.body());
     let contents = || turn.messages().iter().map(|message| &message.content);
+    let earlier = |by_owner: bool| {
+        let messages =
+            turn.history().iter().filter(|m| (m.from_me && !m.sender.is(&m.chat)) == by_owner);
+        messages.map(|message| message.body()).collect()
+    };
     let fields = TurnFields {
-        kind: "message",
+        kind: turn.kind(),
         chat: context.chat.as_ref(),
         sender: name(context.sender.as_ref()),
         agent_id: turn.agent_id(),
@@ -93,7 +114,8 @@ pub(super) fn turn(output: &Output, turn: &Turn) {
         quoted_id: contents().find_map(|content| Some(&content.quote.as_ref()?.id)),
         mentions: contents().flat_map(|content| &content.mentions).collect(),
         timestamp: message.map(|message| message.timestamp.timestamp()),
-        history: turn.history().iter().map(|message| message.body()).collect(),
+        history: earlier(false),
+        owner_said: earlier(true),
         attempt: turn.attempt(),
     };
     output.print(

@@ -5,9 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use chrono::{DateTime, TimeDelta, Utc};
-use parking_lot::Mutex;
-use wa_channel::{
+use crate::{
     AccountId, Action, AgentId, BoxError, Config, Peer, Running, SendError, SessionKey,
     ThreadBindingStore, Turn, WhatsAppChannel,
     hooks::{DropReason, Dropped, HookContext},
@@ -19,6 +17,8 @@ use wa_channel::{
         transport::{InboundMessage, TransportEvent},
     },
 };
+use chrono::{DateTime, TimeDelta, Utc};
+use parking_lot::Mutex;
 
 use super::{events, output::Output, steps::Step};
 
@@ -28,6 +28,7 @@ pub(super) struct Stage {
     running: Option<Running>,
     output: Output,
     answers: Arc<Mutex<VecDeque<String>>>,
+    pruned: Arc<Mutex<HashSet<SessionKey>>>,
     account: AccountId,
     /// The linked number of any account that is given none.
     me: Option<Peer>,
@@ -47,7 +48,11 @@ impl Stage {
         let sim = Simulation::starting_at(start)?;
         let output = Output::new(sim.clock().clone(), as_json);
         let listed = config.account_ids();
-        let channel = sim.channel(store).config(config).hooks(events::hooks(&output)).build()?;
+        let pruned = Arc::<Mutex<HashSet<_>>>::default();
+        let gone = Arc::clone(&pruned);
+        let channel = sim.channel(store).config(config).hooks(events::hooks(&output));
+        let channel =
+            channel.session_exists(async move |key| Ok(!gone.lock().contains(&key))).build()?;
         let (answers, prepared) = Default::default();
         let mut stage = Self {
             sim,
@@ -55,6 +60,7 @@ impl Stage {
             running: None,
             output,
             answers,
+            pruned,
             account,
             me,
             prepared,
@@ -110,6 +116,12 @@ impl Stage {
             Step::Restart {} => {
                 self.stop().await;
                 self.start().await?;
+            }
+            Step::Prune { session } => drop(self.pruned.lock().insert(session)),
+            Step::Approve { peer } => {
+                if let Some(running) = self.running.as_ref().filter(|_| !self.is_disabled) {
+                    running.admin().approve(&self.account, &peer).await?;
+                }
             }
             Step::Alias { lid, phone } => {
                 self.transport().emit(TransportEvent::Alias { hidden: lid, phone });

@@ -1,0 +1,145 @@
+//! The handle, and how it changes an account's records with or without a host.
+
+use std::{
+    fmt,
+    sync::{Arc, Weak},
+};
+
+use futures::{Stream, StreamExt, future::BoxFuture};
+
+use super::AdminError;
+use crate::{
+    AccountId, ThreadBindingStore,
+    runtime::{Clock, SystemClock},
+    state::{State, StateStore},
+    whatsapp::{
+        engine::{self, Engine},
+        extension::{Entries, Ledger},
+        records::{
+            boot,
+            inbox::{self, INBOX},
+            queue::{Queue, Sequence},
+        },
+    },
+};
+
+/// How many records pass between two reports of progress.
+const PROGRESS_STEP: u64 = 4096;
+
+/// The operator's handle on a channel's state.
+#[derive(Clone)]
+pub struct Admin {
+    pub(super) state: Arc<dyn StateStore>,
+    pub(super) bindings: Arc<dyn ThreadBindingStore>,
+    pub(super) clock: Arc<dyn Clock>,
+    pub(super) engine: Weak<Engine>,
+    pub(super) progress: Arc<dyn Fn(u64) + Send + Sync>,
+    /// Keeps changes apart on an account that is not running.
+    editing: Arc<async_lock::Mutex<()>>,
+}
+
+impl Admin {
+    /// A handle on a store that no channel is running on. Work that it queues runs at the next start.
+    pub fn new(store: impl StateStore + ThreadBindingStore + 'static) -> Self {
+        let store = Arc::new(store);
+        Self::with(Arc::clone(&store) as _, store, Arc::new(SystemClock), Weak::new())
+    }
+
+    pub(crate) fn of_running(engine: &Arc<Engine>) -> Self {
+        let parts = engine.shared.parts.clone();
+        Self::with(parts.state, parts.bindings, parts.clock, Arc::downgrade(engine))
+    }
+
+    fn with(
+        state: Arc<dyn StateStore>,
+        bindings: Arc<dyn ThreadBindingStore>,
+        clock: Arc<dyn Clock>,
+        engine: Weak<Engine>,
+    ) -> Self {
+        Self { state, bindings, clock, engine, progress: Arc::new(drop), editing: Arc::default() }
+    }
+
+    /// Judges expiry by `clock`, instead of by the channel's or the system's.
+    #[must_use]
+    pub fn with_clock(self, clock: impl Clock + 'static) -> Self {
+        Self { clock: Arc::new(clock), ..self }
+    }
+
+    /// Calls `report` now and then during long work, with the count of records so far.
+    #[must_use]
+    pub fn with_progress(self, report: impl Fn(u64) + Send + Sync + 'static) -> Self {
+        Self { progress: Arc::new(report), ..self }
+    }
+
+    /// Every account that has ever started on this store.
+    ///
+    /// # Errors
+    /// If the store fails.
+    pub async fn accounts(&self) -> Result<Vec<AccountId>, AdminError> {
+        Ok(boot::accounts(&self.records(&AccountId::default())).await?)
+    }
+
+    pub(super) fn records(&self, account: &AccountId) -> State {
+        State {
+            store: Arc::clone(&self.state),
+            clock: Arc::clone(&self.clock),
+            account: account.clone(),
+        }
+    }
+
+    pub(super) fn counted<S: Stream>(&self, records: S) -> impl Stream<Item = S::Item> + use<S> {
+        let (report, mut count) = (Arc::clone(&self.progress), 0);
+        records.inspect(move |_| {
+            count += 1;
+            if count % PROGRESS_STEP == 0 {
+                report(count);
+            }
+        })
+    }
+
+    /// Commits what `change` does with the account's ledger, unless it fails.
+    pub(super) async fn edit<T>(
+        &self,
+        account: &AccountId,
+        extension: &str,
+        change: impl for<'l> FnOnce(&'l mut Ledger<'_>) -> BoxFuture<'l, Result<T, AdminError>>,
+    ) -> Result<T, AdminError> {
+        let (state, engine) = (self.records(account), self.engine.upgrade());
+        if !boot::has_started(&state).await? {
+            return Err(AdminError::NotFound(format!(
+                "account {account} has never run on this store"
+            )));
+        }
+        let held =
+            futures::future::OptionFuture::from(engine.as_ref().map(|e| e.hold(account))).await;
+        let running = held.as_ref().and_then(|(running, _)| running.as_ref());
+        let mut ledger = match running {
+            Some(running) => running.ledger(extension).await,
+            None => Ledger::new(state.changes(), extension, Some(self.editing.lock_arc().await)),
+        };
+        let output = change(&mut ledger).await?;
+        match running {
+            Some(running) => drop(engine::post(running, ledger.close()).await?),
+            None => post_while_stopped(&state, ledger.close()).await?,
+        }
+        Ok(output)
+    }
+}
+
+async fn post_while_stopped(state: &State, mut entries: Entries) -> Result<(), AdminError> {
+    if !entries.turns.is_empty() {
+        // The rows need numbers that no run has used, so this counts as a run of its own.
+        let boot = boot::begin(state).await?;
+        boot::end_cleanly(state, boot).await?;
+        let queue = Queue::new(state.clone(), INBOX, Sequence::for_boot(boot.count).into());
+        inbox::place(&queue, state, entries.turns, &mut entries.batch);
+    }
+    state.store.commit(entries.batch).await?;
+    Ok(())
+}
+
+impl fmt::Debug for Admin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Admin").finish_non_exhaustive()
+    }
+}

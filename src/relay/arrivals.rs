@@ -1,0 +1,153 @@
+//! What the relay does with each arrival, inside the commit that stores it.
+
+use std::sync::Arc;
+
+use chrono::TimeDelta;
+
+use super::{
+    Card, CardId, CardState, Decision, DecisionError, Relay,
+    card::{Stranger, Traffic},
+    decide,
+    steps::{Step, forward, relay_route},
+};
+use crate::{
+    Peer, StoreError,
+    hooks::Relayed,
+    message::{Message, SessionMessage},
+    whatsapp::extension::{Arrival, Errand, Ledger, Standing},
+};
+
+const TURNS_A_STRANGER: usize = 5;
+const TURNS_IN_ALL: usize = 60;
+const HOUR: TimeDelta = TimeDelta::hours(1);
+
+impl Relay {
+    pub(super) async fn hear(
+        &self,
+        arrival: &Arrival<'_>,
+        ledger: &mut Ledger<'_>,
+    ) -> Result<bool, StoreError> {
+        match (arrival.standing, arrival.about.and_then(CardId::of_session)) {
+            (Standing::Stranger, _) => self.hear_stranger(arrival, ledger).await.map(|()| true),
+            (Standing::Owner, Some(card)) => self.hear_owner(arrival, card, ledger).await,
+            (Standing::OwnerOnPhone, _) => {
+                close_cards_of(arrival.person, ledger).await.map(|()| false)
+            }
+            _ => Ok(false),
+        }
+    }
+
+    async fn hear_stranger(
+        &self,
+        arrival: &Arrival<'_>,
+        ledger: &mut Ledger<'_>,
+    ) -> Result<(), StoreError> {
+        let (Arrival { account, person, message, .. }, now) = (arrival, ledger.now());
+        let mut stranger = Stranger::load(ledger, person.id()).await?;
+        let held = match stranger.held.take() {
+            Some(id) => Card::live(ledger, id).await?,
+            None => None,
+        };
+        let mut traffic = Traffic::load(ledger).await?;
+        let was_held = held.is_some();
+        let mut card =
+            held.unwrap_or_else(|| Card::new(person, &message.chat, stranger.round, now));
+        (card.stranger, card.chat) = ((*person).clone(), message.chat.clone());
+        let unseen = arrival.history.iter().filter(|earlier| !earlier.from_me);
+        unseen.chain([*message]).for_each(|message| card.add(message, ledger));
+
+        let route = relay_route(account, person);
+        let context = account.context().with_message(message).with_route(&route);
+        ledger.emit(Relayed::new(context, message.id.clone()));
+        for turns in [&mut stranger.turns, &mut traffic.turns] {
+            turns.retain(|time| now - *time < HOUR);
+        }
+        if stranger.turns.len() >= TURNS_A_STRANGER || traffic.turns.len() >= TURNS_IN_ALL {
+            traffic.newly_held += usize::from(!was_held && stranger.turns.len() < TURNS_A_STRANGER);
+            stranger.held = Some(card.id);
+            card.enter(CardState::Held, ledger);
+        } else {
+            stranger.turns.push(now);
+            traffic.turns.push(now);
+            card.enter(CardState::Drafting, ledger);
+            let messages = card.shown_messages(ledger).await?;
+            if self.agent.is_some() {
+                let data = Step::Triage { card: card.id }.into();
+                ledger.queue(Errand::builder().route(route).data(data).messages(messages).build());
+            } else {
+                let note = SessionMessage::untrusted(route.session_key, "");
+                forward(ledger, account, note, Step::Draft { card: card.id }, messages, Vec::new());
+            }
+        }
+        stranger.save(ledger, person.id());
+        traffic.save(ledger);
+        Ok(())
+    }
+
+    /// Says whether what the owner sent about the card meant anything to the relay.
+    async fn hear_owner(
+        &self,
+        arrival: &Arrival<'_>,
+        id: CardId,
+        ledger: &mut Ledger<'_>,
+    ) -> Result<bool, StoreError> {
+        let (wording, content) = (&self.wording, &arrival.message.content);
+        let decision = match content.command("/send") {
+            _ if arrival.is_reaction && content.text.starts_with('👍') => {
+                Decision::SendSuggestion
+            }
+            _ if arrival.is_reaction && content.text.starts_with('👎') => Decision::Skip,
+            _ if arrival.is_reaction => return Ok(false),
+            Some(_) if content.media.is_some() => {
+                ledger.notify(arrival.message.chat.clone(), &wording.text_only, None);
+                return Ok(true);
+            }
+            Some("") => Decision::SendSuggestion,
+            Some(text) => Decision::Send(text.into()),
+            None if content.command("/skip").is_some() => Decision::Skip,
+            None => return self.ask_for_redraft(arrival, id, ledger).await.map(|()| true),
+        };
+        let is_skip = decision == Decision::Skip;
+        let answer = match decide(ledger, id, decision).await {
+            Ok(card) if is_skip => card.fill(&wording.skipped),
+            // The send's own job tells the owner how it ended.
+            Ok(_) => return Ok(true),
+            Err(DecisionError::Closed) => wording.closed.clone(),
+            Err(DecisionError::NothingToSend) => wording.nothing_to_send.clone(),
+            Err(DecisionError::Store(error)) => return Err(error),
+        };
+        ledger.notify(arrival.message.chat.clone(), answer, None);
+        Ok(true)
+    }
+
+    async fn ask_for_redraft(
+        &self,
+        arrival: &Arrival<'_>,
+        id: CardId,
+        ledger: &mut Ledger<'_>,
+    ) -> Result<(), StoreError> {
+        let Some(card) = Card::live(ledger, id).await? else {
+            ledger.notify(arrival.message.chat.clone(), &self.wording.closed, None);
+            return Ok(());
+        };
+        // The quote is the card, which a prompt would show as the agent's own words.
+        let mut instruction = Message::clone(arrival.message);
+        instruction.content.quote = None;
+        let from = relay_route(&arrival.account, &card.stranger).session_key;
+        let last_draft =
+            card.suggestion.as_ref().map(|text| format!("The last suggestion was: {text}"));
+        let note = SessionMessage::untrusted(from, last_draft.unwrap_or_default());
+        let (step, history) = (Step::Redraft { card: id }, card.shown_messages(ledger).await?);
+        forward(ledger, &arrival.account, note, step, vec![Arc::new(instruction)], history);
+        Ok(())
+    }
+}
+
+async fn close_cards_of(person: &Peer, ledger: &mut Ledger<'_>) -> Result<(), StoreError> {
+    for name in person.names() {
+        if let Some(stranger) = Stranger::stored(ledger, name).await? {
+            Stranger { round: stranger.round + 1, held: None, ..stranger }.save(ledger, name);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,7 @@
+//! Stored state: the trait that a back end implements, and typed access over it.
+
+mod store;
+mod typed;
+
+pub use store::{Batch, Condition, Entry, StateStore, Write};
+pub(crate) use typed::{Changes, Key, State, entries};
