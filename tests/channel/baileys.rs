@@ -121,3 +121,10 @@ fn an_error_names_the_limit_that_was_passed() {
     assert_has(error(dm(ANA, "hi").id(&"x".repeat(513)).0), "512 bytes");
     assert_has(parse_message(&" ".repeat(MAX_JSON_BYTES + 1)).unwrap_err(), "16 MiB");
 }
+
+#[test]
+fn a_timestamp_in_milliseconds_is_not_taken_for_the_far_future() {
+    let message = dm(ANA, "hi").field("messageTimestamp", 1_799_053_200_000_i64);
+    let read = parse_message(&message.0.to_string()).ok().and_then(|message| message.timestamp);
+    assert!(read.is_none_or(|time| time.timestamp() == 1_799_053_200), "{read:?}");
+}

@@ -110,6 +110,17 @@ async fn a_hosts_resolver_and_binding_store_route_the_messages() {
 }
 
 #[tokio::test]
+async fn the_last_store_given_keeps_all_state() {
+    let store = MemoryStore::new();
+    let rig =
+        Rig::with(json!({"threadBindings": {}}), |builder| builder.store(store.clone())).await;
+    rig.nudge(JOB_SESSION, ANA).await;
+    let state: &dyn StateStore = &store;
+    assert!(!state.scan("", None, 1).await.unwrap().is_empty());
+    assert_eq!(store.list(None, None, 9).await.unwrap().len(), 1);
+}
+
+#[tokio::test]
 async fn a_hosts_action_is_a_tool_under_the_same_target_rules() {
     let rig = Rig::with(json!({}), |builder| builder.action(Own::default())).await;
     let turn = rig.hold(dm(ANA, "hi")).await;

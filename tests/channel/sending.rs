@@ -222,3 +222,13 @@ async fn the_ack_reaction_goes_to_the_messages_that_its_scope_covers() {
         assert_eq!(targets.collect::<Vec<_>>(), expected);
     }
 }
+
+#[tokio::test]
+async fn only_the_first_reply_quotes_even_when_a_turn_names_its_own_chat() {
+    let rig = Rig::new(json!({"replyToMode": "first"})).await;
+    let turn = rig.hold(dm(ANA, "hi")).await;
+    for text in ["one", "two"] {
+        turn.perform(Action::text(text).to(ANA)).await.unwrap();
+    }
+    assert_eq!(rig.phone.sent().iter().filter(|sent| sent.quote.is_some()).count(), 1);
+}

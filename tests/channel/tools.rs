@@ -100,6 +100,13 @@ async fn an_action_payload_has_only_the_turns_rights() {
 }
 
 #[tokio::test]
+async fn an_action_payload_on_an_observing_account_is_refused_for_that_reason() {
+    let rig = with_tools(json!({"observeOnly": true})).await;
+    let turn = rig.hold(dm(ANA, "hi")).await;
+    assert_eq!(refusal(&turn, json!({"action": "send", "text": "hi"})).await, "observe-only");
+}
+
+#[tokio::test]
 async fn only_open_actions_are_listed() {
     for (actions, listed) in [
         (json!({}), "echo act crash send"),
