@@ -63,15 +63,20 @@ impl Prompt {
         let role = if message.from_owner { "owner" } else { "contact" };
         let time = message.timestamp.to_rfc3339_opts(SecondsFormat::Secs, true);
         let _ = write!(self.0, r#"<message from="{}" role="{role}" at="{time}""#, message.sender);
-        // A sender picks the id, so one that could hold words is left out.
+        // A sender picks the id, so one that could spell anything is fenced.
         let id = message.id.as_str();
-        if id.bytes().all(|b| b.is_ascii_alphanumeric() || b"._-=+/".contains(&b)) {
+        let is_plain_id =
+            id.bytes().all(|b| b.is_ascii_hexdigit() || (id.len() <= 4 && b.is_ascii_alphabetic()));
+        if is_plain_id {
             let _ = write!(self.0, r#" id="{id}""#);
         }
         if message.chat.is_group() {
             let _ = write!(self.0, r#" group="{}""#, message.chat);
         }
         self.0.push_str(">\n");
+        if !is_plain_id {
+            self.untrusted("message-id", id);
+        }
         self.details(message);
         if message.content.forwarded {
             self.untrusted("forwarded", &message.body());

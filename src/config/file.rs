@@ -97,7 +97,15 @@ fn typed_beside<T: DeserializeOwned>(
             _ => format!("{path}.{inner}"),
         };
         // serde quotes the name that it found, then those that it expected.
-        let problem = error.inner().to_string();
+        let words = [
+            ("a nonzero usize", "a whole number above zero"),
+            ("a nonzero u32", "a whole number above zero"),
+            ("u32", "a whole number"),
+            ("f64", "a number"),
+        ];
+        let problem = words.iter().fold(error.inner().to_string(), |problem, (rust, plain)| {
+            problem.replace(&format!("expected {rust}"), &format!("expected {plain}"))
+        });
         let mut names = problem.split('`').skip(1).step_by(2);
         let given = names.next().unwrap_or_default();
         if problem.starts_with("unknown field") {

@@ -128,8 +128,11 @@ impl ToolPolicy {
 
     /// For a tool that goes by several names: one must be allowed, and none denied.
     pub(crate) fn permits_any_of(&self, names: &[&str]) -> bool {
-        let named = |patterns: &Patterns| names.iter().any(|name| patterns.0.is_match(name));
-        !named(&self.deny) && self.allow.as_ref().is_none_or(named)
+        !self.denies(names) && self.allow.as_ref().is_none_or(|allow| allow.match_any(names))
+    }
+
+    pub(crate) fn denies(&self, names: &[&str]) -> bool {
+        self.deny.match_any(names)
     }
 }
 
@@ -203,6 +206,10 @@ impl TryFrom<Vec<String>> for MentionPatterns {
 struct Patterns(Arc<RegexSet>);
 
 impl Patterns {
+    fn match_any(&self, names: &[&str]) -> bool {
+        names.iter().any(|name| self.0.is_match(name))
+    }
+
     fn new(patterns: impl IntoIterator<Item: AsRef<str>>) -> Result<Self, ConfigError> {
         let set = RegexSetBuilder::new(patterns).case_insensitive(true).build();
         set.map(|set| Self(Arc::new(set))).map_err(|error| ConfigError::new("", error))

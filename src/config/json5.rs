@@ -15,7 +15,8 @@ const OUR_SECTIONS: [&str; 5] =
     ["accessGroups", "agents", "bindings", "channels.whatsapp", "session"];
 
 pub(super) fn parse(text: &str) -> Result<Value, ConfigError> {
-    let root = ::json5::from_str::<Root>(text).map_err(|error| ConfigError::new("", error))?;
+    let root = ::json5::from_str::<Root>(text)
+        .map_err(|error| ConfigError::new("", format!("the config is not JSON5: {error}")))?;
     Ok(root.0)
 }
 
@@ -98,7 +99,12 @@ impl<'de> de::Visitor<'de> for Node<'_> {
 
     /// `NaN` and `Infinity` stay as text, so that a key of ours reports them.
     fn visit_f64<E>(self, value: f64) -> Result<Value, E> {
-        Ok(if value.is_finite() { value.into() } else { value.to_string().into() })
+        Ok(match value {
+            // JavaScript has one kind of number, so `4000.0` is 4000.
+            0.0..9e15 if value.fract() == 0.0 => (value as u64).into(),
+            _ if value.is_finite() => value.into(),
+            _ => value.to_string().into(),
+        })
     }
 
     fn visit_str<E>(self, value: &str) -> Result<Value, E> {

@@ -27,7 +27,9 @@ use crate::{
 ///
 /// let hooks = Hooks::new();
 /// let signature = hooks.with_priority(-1).intercept(async |out: &mut MessageSending| {
-///     out.content.push_str(" (bot)");
+///     if out.is_text() {
+///         out.content.push_str(" (bot)");
+///     }
 ///     Ok(Flow::Continue)
 /// });
 ///

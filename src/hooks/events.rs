@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{DeliveryStatus, DropReason, LinkState, NoteCode};
 use crate::{
     AccountId, Address, AgentId, MessageId, SessionKey, TransportError,
-    actions::{Action, SendError, Sent},
+    actions::{Action, ActionKind, SendError, Sent},
     config::SpawnContext,
     message::Message,
     routing::Route,
@@ -346,5 +346,14 @@ events! {
             /// The whole action as it was asked for, with any poll options and attachment.
             action: Option<Arc<Action>>,
         }
+    }
+}
+
+impl MessageSending {
+    /// Whether `content` is a message's text or caption. An emoji, a poll's question or a template's
+    /// name would be spoilt by an edit that is meant for text.
+    #[must_use]
+    pub fn is_text(&self) -> bool {
+        self.action.as_ref().is_none_or(|action| matches!(action.kind, ActionKind::Send(_)))
     }
 }

@@ -25,13 +25,12 @@ use crate::{
 };
 
 /// Builds a [`WhatsAppChannel`]. It needs a store and a transport; the rest is optional.
-#[derive(Default)]
 #[must_use]
 pub struct ChannelBuilder {
     config: Config,
     default_transport: Option<Arc<dyn WhatsAppTransport>>,
     transports: Transports,
-    state: Option<Arc<dyn StateStore>>,
+    store: Option<(Arc<dyn StateStore>, Arc<dyn ThreadBindingStore>)>,
     bindings: Option<Arc<dyn ThreadBindingStore>>,
     hooks: Option<Arc<dyn HookRegistry>>,
     resolver: Option<Arc<dyn SessionKeyResolver>>,
@@ -53,9 +52,28 @@ const CHECK_DEADLINE: Duration = Duration::from_secs(5);
 impl WhatsAppChannel {
     /// Starts building a channel.
     pub fn builder() -> ChannelBuilder {
-        let builder =
-            ChannelBuilder::default().action(SendAction).action(ReactAction).action(PollAction);
-        builder.action(SessionsSendAction).extension(Relay::default())
+        ChannelBuilder {
+            config: Config::default(),
+            default_transport: None,
+            transports: Transports::default(),
+            store: None,
+            bindings: None,
+            hooks: None,
+            resolver: None,
+            clock: None,
+            spawner: None,
+            tools: Vec::new(),
+            actions: vec![
+                Arc::new(SendAction),
+                Arc::new(ReactAction),
+                Arc::new(PollAction),
+                Arc::new(SessionsSendAction),
+            ],
+            extensions: vec![Arc::new(Relay::default())],
+            session_exists: None,
+            wording: Wording::default(),
+            options: Options::default(),
+        }
     }
 }
 
@@ -99,8 +117,7 @@ impl ChannelBuilder {
     /// Where all state is kept. `MemoryStore` forgets it with the process.
     pub fn store(self, store: impl StateStore + ThreadBindingStore + 'static) -> Self {
         let store = Arc::new(store);
-        let bindings = self.bindings.or_else(|| Some(Arc::clone(&store) as _));
-        Self { state: Some(store), bindings, ..self }
+        Self { store: Some((Arc::clone(&store) as _, store)), ..self }
     }
 
     /// Keeps thread bindings here instead of in the [`store`](Self::store).
@@ -201,11 +218,17 @@ impl ChannelBuilder {
     /// If the store or a transport is missing, two tools share a name, or a limit is zero.
     pub fn build(mut self) -> Result<WhatsAppChannel, ChannelError> {
         let fail = |problem: &str| Err(ChannelError::Setup(problem.into()));
-        let (Some(state), Some(bindings)) = (self.state, self.bindings) else {
+        let Some((state, bindings)) = self.store else {
             return fail("the channel needs a store: call `store`");
         };
         if let Some(transport) = self.default_transport {
             let account = self.config.default_account().clone();
+            if !self.config.account_ids().contains(&account) {
+                return fail(
+                    "`transport` is for the default account, which the config does not list: \
+                             set `defaultAccount`, or call `account_transport`",
+                );
+            }
             if self.transports.given.insert(account, transport).is_some() {
                 return fail("the default account was given two transports");
             }
@@ -225,7 +248,7 @@ impl ChannelBuilder {
         let clock = self.clock.unwrap_or_else(|| Arc::new(SystemClock));
         let parts = Parts {
             state,
-            bindings,
+            bindings: self.bindings.unwrap_or(bindings),
             hooks: Dispatcher(self.hooks.unwrap_or_else(|| Arc::new(Hooks::new()))),
             resolver: self.resolver,
             session_exists: self.session_exists.map(|check| guarded(check, Arc::clone(&clock))),

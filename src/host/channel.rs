@@ -136,7 +136,7 @@ impl Channel for WhatsAppChannel {
         let settings = self.slot.read().config().settings(account);
         let open =
             self.blueprint.actions.iter().filter(|action| action.is_enabled(&settings.actions));
-        open.filter(|_| !settings.observe_only).cloned().collect()
+        open.cloned().collect()
     }
 
     async fn run(

@@ -109,10 +109,10 @@ async fn an_action_payload_on_an_observing_account_is_refused_for_that_reason() 
 #[tokio::test]
 async fn only_open_actions_are_listed() {
     for (actions, listed) in [
-        (json!({}), "echo act crash send"),
+        (json!({}), "echo act crash send sessions_send"),
         (
             json!({"sendMessage": false, "reactions": true, "polls": true}),
-            "echo act crash react poll",
+            "echo act crash react poll sessions_send",
         ),
     ] {
         let rig = with_tools(json!({ "actions": actions })).await;
@@ -123,7 +123,7 @@ async fn only_open_actions_are_listed() {
 #[tokio::test]
 async fn a_groups_tool_policy_hides_and_refuses_tools_in_that_group_only() {
     for (tools, listed) in [
-        (json!({"deny": ["ECHO"]}), "act crash send"),
+        (json!({"deny": ["ECHO"]}), "act crash send sessions_send"),
         (json!({"allow": ["*c*"], "deny": ["e*"]}), "act crash"),
         (json!({"allow": ["message"]}), "send"),
     ] {
@@ -134,6 +134,6 @@ async fn a_groups_tool_policy_hides_and_refuses_tools_in_that_group_only() {
         let turn = rig.hold(in_group(ANA, "hi")).await;
         assert_eq!(names(&turn), listed);
         assert!(matches!(turn.call_tool("echo", json!({})).await, Err(ToolError::Unavailable(_))));
-        assert_eq!(names(&*rig.hold(dm(ANA, "hi")).await), "echo act crash send");
+        assert_eq!(names(&*rig.hold(dm(ANA, "hi")).await), "echo act crash send sessions_send");
     }
 }

@@ -4,8 +4,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Turn, TurnKind};
 use crate::{
-    SessionKey,
-    actions::{Action, ActionKind, Refusal, RefusalReason, SendError, Sent, Text, is_silence},
+    Address, SessionKey,
+    actions::{
+        Action, ActionKind, Refusal, RefusalReason, SendError, Sent, Target, Text, is_silence,
+    },
     channel::{ActionRequest, TurnOrigin},
 };
 
@@ -33,7 +35,8 @@ impl Turn {
             }
             _ => action,
         };
-        let is_reply = matches!(action.kind, ActionKind::Send(_)) && action.to.is_none();
+        let is_reply =
+            matches!(action.kind, ActionKind::Send(_)) && self.is_own_chat(action.to.as_ref());
         let sent = self.request(ActionRequest::new(self.session_key().clone(), action)).await?;
         self.0.has_replied.fetch_or(is_reply && !sent.ids.is_empty(), Relaxed);
         Ok(sent)
@@ -79,6 +82,12 @@ impl Turn {
         request.idempotency_key = Some(self.action_key(self.0.actions_taken.fetch_add(1, Relaxed)));
         request.turn = Some(self.origin());
         channel.perform(request).await
+    }
+
+    fn is_own_chat(&self, target: Option<&Target>) -> bool {
+        let (Some(target), Some(message)) = (target, self.message()) else { return true };
+        let is_theirs = |to: &Address| message.chat.is_person() && message.sender.is(to);
+        target.parse().is_ok_and(|(to, _)| to == message.chat || is_theirs(&to))
     }
 
     fn collect(&self, action: &Action, text: &str) -> Result<Sent, SendError> {

@@ -73,8 +73,11 @@ impl Turn {
         let Some(Value::String(name)) = name else {
             return Err(SendError::from(Refusal::invalid("the payload names no `action`")).into());
         };
-        // The policy has already permitted this tool, so its payload needs only the account's gate.
-        let action = self.account_actions().into_iter().find(|action| action.name() == name);
+        // The policy has permitted this tool, so it stops the payload only by denying it outright.
+        let is_denied =
+            self.0.tool_policy.as_ref().is_some_and(|policy| policy.denies(&names_of(&name)));
+        let action =
+            self.account_actions().into_iter().find(|action| action.name() == name && !is_denied);
         let action = action.ok_or_else(|| {
             let detail = format!("there is no open action named {:?}", clip(&name, 64));
             SendError::from(Refusal::new(RefusalReason::ActionDisabled, detail))
@@ -101,10 +104,7 @@ impl Turn {
 
     fn open_actions(&self) -> Vec<Arc<dyn MessageAction>> {
         let mut actions = self.account_actions();
-        actions.retain(|action| match action.name() {
-            name @ "sessions_send" => self.permits(&[name]),
-            name => self.permits(&[name, ALL_ACTIONS]),
-        });
+        actions.retain(|action| self.permits(&names_of(action.name())));
         actions
     }
 
@@ -117,4 +117,9 @@ impl Turn {
     fn permits(&self, names: &[&str]) -> bool {
         self.0.tool_policy.as_ref().map_or(!self.0.sealed, |policy| policy.permits_any_of(names))
     }
+}
+
+/// The names by which a tool policy can mean an action.
+fn names_of(action: &str) -> [&str; 2] {
+    [action, if action == "sessions_send" { action } else { ALL_ACTIONS }]
 }

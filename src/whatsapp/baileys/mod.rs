@@ -158,6 +158,8 @@ impl Envelope<'_> {
             alts.iter().flatten().filter_map(Text::address).find(|alt| Some(alt.kind()) != kind);
         message.sender_name = self.push_name.and_then(Text::into_filled);
         if let Some(Long(seconds)) = self.message_timestamp.filter(|time| time.0 > 0) {
+            // Past this, seconds would be after the year 5000: it is JavaScript's milliseconds.
+            let seconds = if seconds > 100_000_000_000 { seconds / 1000 } else { seconds };
             let time = chrono::DateTime::from_timestamp(seconds, 0);
             message.timestamp =
                 Some(time.ok_or_else(|| ParseError::at("messageTimestamp", "out of range"))?);

@@ -29,12 +29,9 @@ pub(super) async fn notice(
     text: &str,
 ) -> Attempt {
     let key = format!("turn:{}:notice", turn_id(pending.id));
-    let outcome = match send(account, pending, to, text, &key).await {
-        // Another attempt would only be given the same answer.
-        Ok(_)
-        | Err(SendError::Refused(_) | SendError::Unknown { .. } | SendError::Partial { .. }) => {
-            Ok(Entries::default())
-        }
+    let sent = send(account, pending, to, text, &key).await;
+    let outcome = match sent {
+        Ok(_) | Err(SendError::Refused(_)) => Ok(Entries::default()),
         Err(error) => Err(error.into()),
     };
     Attempt { outcome, idempotency_keys: vec![key] }

@@ -188,7 +188,7 @@ impl Lane<'_> {
                 Err(error) => error,
             };
             account.note(attempt::context(account, &row.value), NoteCode::TurnFailed, &error).await;
-            if is_refusal(&*error) {
+            if is_final(&*error) {
                 self.finish(row, &idempotency_keys, Entries::default()).await;
                 return Some(());
             }
@@ -276,11 +276,15 @@ fn can_batch(turn: &PendingTurn) -> bool {
     turn.work == Work::Turn && turn.session_message.is_none() && turn.attempts == 0
 }
 
-/// An agent that passed on a refusal with `?` would only be refused again.
-fn is_refusal(error: &(dyn std::error::Error + 'static)) -> bool {
-    matches!(error.downcast_ref(), Some(SendError::Refused(_)))
-        || matches!(
-            error.downcast_ref(),
-            Some(ToolError::Send(SendError::Refused(_)) | ToolError::Blocked(_))
-        )
+/// Whether the agent passed on, with `?`, an answer that another attempt would only get again.
+fn is_final(error: &(dyn std::error::Error + 'static)) -> bool {
+    let sent = match error.downcast_ref() {
+        Some(ToolError::Blocked(_) | ToolError::Unavailable(_)) => return true,
+        Some(ToolError::Send(error)) => Some(error),
+        _ => error.downcast_ref(),
+    };
+    matches!(
+        sent,
+        Some(SendError::Refused(_) | SendError::Partial { .. } | SendError::Unknown { .. })
+    )
 }

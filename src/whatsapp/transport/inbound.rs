@@ -52,7 +52,7 @@ impl fmt::Debug for Connection {
 pub enum TransportEvent {
     /// Messages, oldest first.
     Messages(Vec<InboundMessage>),
-    /// Fires once every event before it is stored, so that the server may forget them.
+    /// Fires once every event since the last `Ack` is stored, so that the server may forget them.
     Ack(Ack),
     /// Two names are one person.
     Alias {
