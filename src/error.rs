@@ -112,7 +112,7 @@ pub enum TransportErrorKind {
     Unsupported,
     /// WhatsApp restricts the account's new chats. The channel holds first contacts.
     Restricted,
-    /// The device was unlinked. The account stops until it is linked again.
+    /// The device was unlinked, or the token was rejected. The account stops until that is mended.
     LoggedOut,
     /// The number is banned. The account stops.
     Banned,

@@ -51,7 +51,7 @@ impl Attachment {
     fn new(mime_type: String, file_name: Option<String>, source: AttachmentSource) -> Self {
         let essence = mime_type.split(';').next().unwrap_or_default().trim().to_lowercase();
         let kind = match essence.split_once('/') {
-            Some(("image", "jpeg" | "png" | "webp")) => MediaKind::Image,
+            Some(("image", "jpeg" | "png")) => MediaKind::Image,
             Some(("video", "mp4" | "3gpp")) => MediaKind::Video,
             Some(("audio", _)) => MediaKind::Audio,
             _ => MediaKind::Document,

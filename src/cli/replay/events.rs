@@ -10,7 +10,7 @@ use crate::{
     message::MediaKind,
     routing::MatchedBy,
     sim::WireEvent,
-    whatsapp::transport::{Outgoing, Payload, Signal},
+    whatsapp::transport::{Outgoing, Payload, Receipt, Signal},
 };
 use serde::Serialize;
 use serde_json::json;
@@ -171,6 +171,20 @@ fn sent(output: &Output, account: &AccountId, message: &Outgoing) {
         json!({ "chat": chat, "kind": kind, "text": text, "targetId": target, "quotedId": quoted }),
         format_args!("{kind} to {chat}: {text}"),
     );
+}
+
+pub(super) fn foreign_status(
+    output: &Output,
+    account: &AccountId,
+    Receipt { id, status, .. }: &Receipt,
+) {
+    let summary = format_args!("{status}, of a message that this replay did not send");
+    output.print(line("status", account, Some(id)), json!({ "status": status }), summary);
+}
+
+pub(super) fn ignored(output: &Output, account: &AccountId, field: &str) {
+    let fields = json!({ "code": "webhook.ignored", "detail": field });
+    output.print(line("note", account, None), fields, format_args!("webhook.ignored: {field}"));
 }
 
 fn note(output: &Output, Note { context, code, detail, .. }: &Note) {

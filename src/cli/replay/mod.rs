@@ -89,12 +89,13 @@ async fn replay(
                 inputs.next().await
             }
         };
-        let Some((line, Input { messages, step, problems })) = next else { break };
+        let Some((line, Input { messages, events, ignored, step, problems })) = next else { break };
         for problem in problems {
             output.flush();
             complain(format_args!("line {line}: {problem}"));
             all_read = false;
         }
+        stage.report(events, &ignored).await;
         stage.receive(messages).await;
         if let Some(step) = step {
             stage.take(step).await?;

@@ -6,11 +6,11 @@ use std::{
 };
 
 use crate::{
-    AccountId, Action, AgentId, BoxError, Config, Peer, Running, SendError, SessionKey,
+    AccountId, Action, AgentId, BoxError, Config, MessageId, Peer, Running, SendError, SessionKey,
     ThreadBindingStore, Turn, WhatsAppChannel,
     hooks::{DropReason, Dropped, HookContext},
     runtime::Clock,
-    sim::{SimulatedTransport, Simulation},
+    sim::{SimulatedTransport, Simulation, WireEvent},
     store::StateStore,
     whatsapp::{
         ChannelError,
@@ -29,6 +29,7 @@ pub(super) struct Stage {
     output: Output,
     answers: Arc<Mutex<VecDeque<String>>>,
     pruned: Arc<Mutex<HashSet<SessionKey>>>,
+    sent: Arc<Mutex<HashSet<MessageId>>>,
     account: AccountId,
     /// The linked number of any account that is given none.
     me: Option<Peer>,
@@ -61,6 +62,7 @@ impl Stage {
             output,
             answers,
             pruned,
+            sent: Arc::default(),
             account,
             me,
             prepared,
@@ -92,6 +94,21 @@ impl Stage {
             }
         } else if !messages.is_empty() {
             self.transport().receive(messages);
+            self.sim.settle().await;
+        }
+    }
+
+    /// Gives the channel what a webhook holds besides messages.
+    pub(super) async fn report(&self, news: Vec<TransportEvent>, ignored: &[String]) {
+        ignored.iter().for_each(|field| events::ignored(&self.output, &self.account, field));
+        for event in news {
+            match event {
+                // The channel has no session to tell, but an operator wants to see it.
+                TransportEvent::Receipt(receipt) if !self.sent.lock().contains(&receipt.id) => {
+                    events::foreign_status(&self.output, &self.account, &receipt);
+                }
+                event => self.transport().emit(event),
+            }
             self.sim.settle().await;
         }
     }
@@ -181,7 +198,13 @@ impl Stage {
         if self.prepared.insert(account.clone()) {
             let (transport, output, account) =
                 (self.sim.transport(account), self.output(), account.clone());
-            transport.observe(move |event| events::wire(&output, &account, &event));
+            let sent = Arc::clone(&self.sent);
+            transport.observe(move |event| {
+                events::wire(&output, &account, &event);
+                if let WireEvent::Sent(message) = event {
+                    sent.lock().extend(message.id);
+                }
+            });
             self.me.iter().for_each(|me| transport.link_as(me.clone()));
         }
     }

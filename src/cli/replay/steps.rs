@@ -8,7 +8,10 @@ use std::{
 use crate::{
     AccountId, Address, AddressKind, AgentId, MessageId, Peer, SessionKey,
     actions::Target,
-    whatsapp::{baileys, transport::InboundMessage},
+    whatsapp::{
+        baileys,
+        transport::{InboundMessage, TransportEvent},
+    },
 };
 use chrono::{DateTime, Utc};
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -24,6 +27,10 @@ const READ_AHEAD: usize = 4;
 #[derive(Default)]
 pub(super) struct Input {
     pub(super) messages: Vec<InboundMessage>,
+    /// What else a webhook held.
+    pub(super) events: Vec<TransportEvent>,
+    /// The webhook's changes that are not about messages.
+    pub(super) ignored: Vec<String>,
     pub(super) step: Option<Step>,
     pub(super) problems: Vec<String>,
 }
@@ -98,6 +105,25 @@ impl Input {
         self.messages.iter().filter_map(|message| message.timestamp)
     }
 
+    #[cfg(feature = "cloud")]
+    fn from_webhook(changes: Vec<crate::cloud::Change>) -> Self {
+        use crate::cloud::Change;
+
+        let mut input = Self::default();
+        for change in changes {
+            match change {
+                Change::Ignored { field } => input.ignored.push(field),
+                Change::Unreadable(problem) => input.problems.push(problem.into()),
+                Change::Events { events, .. } => events.into_iter().for_each(|event| match event {
+                    TransportEvent::Messages(messages) => input.messages.extend(messages),
+                    TransportEvent::Malformed(problem) => input.problems.push(problem),
+                    event => input.events.push(event),
+                }),
+            }
+        }
+        input
+    }
+
     fn parse(json: &str) -> Result<Self, String> {
         #[derive(Deserialize)]
         struct HasStep<'a> {
@@ -110,6 +136,12 @@ impl Input {
                 Ok(message) => input.messages.push(message),
                 Err(problem) => input.problems.push(problem.to_string()),
             }
+        }
+        #[cfg(feature = "cloud")]
+        if input.messages.is_empty()
+            && let Ok(changes) = crate::cloud::read_webhook(json.as_bytes())
+        {
+            return Ok(Self::from_webhook(changes));
         }
         let is_object = json.trim_start().starts_with('{');
         if input.messages.is_empty()

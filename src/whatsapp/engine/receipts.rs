@@ -5,7 +5,7 @@ use super::{
     first_contact,
 };
 use crate::{
-    MessageId, TransportErrorKind,
+    MessageId, StoreError, TransportErrorKind,
     hooks::{HookContext, StatusChanged},
     whatsapp::{
         records::sent::{self, Progress},
@@ -19,11 +19,24 @@ pub(super) async fn record(account: &Account, receipt: Receipt) {
     {
         first_contact::hold(account, error).await;
     }
+    let id = account.persist(|| as_we_know_it(account, &id)).await;
     advance(account, &id, |known| {
         let is_news = known.is_none_or(|known| status > known.status);
         is_news.then_some(Progress { status, error, is_early: true })
     })
     .await;
+}
+
+/// The id that our send returned, if the receipt names the message by another.
+async fn as_we_know_it(account: &Account, id: &MessageId) -> Result<MessageId, StoreError> {
+    let changes = account.state.changes();
+    let ours = match account.transport.id_token(id) {
+        Some(token) if sent::get(&changes, id).await?.is_none() => {
+            sent::by_token(&changes, None, &token).await?
+        }
+        _ => None,
+    };
+    Ok(ours.unwrap_or_else(|| id.clone()))
 }
 
 /// Reports any receipt that came before the send returned `id`.

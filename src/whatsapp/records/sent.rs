@@ -60,16 +60,17 @@ pub(crate) fn put_token(changes: &mut Changes<'_>, token: &MessageId, id: &Messa
     changes.put_for(changes.key("token").text(token.as_str()).text(id.as_str()), id, LIFETIME);
 }
 
-/// The id of the one message with this token that went to `chat`.
+/// The id of the one message with this token: in `chat`, or with `None` in any.
 pub(crate) async fn by_token(
     changes: &Changes<'_>,
-    chat: &Peer,
+    chat: Option<&Peer>,
     token: &MessageId,
 ) -> Result<Option<MessageId>, StoreError> {
     let prefix = changes.key("token").text(token.as_str());
     let mut found = Vec::new();
     for (_, id) in changes.state.scan(&prefix, None, MAX_IDS_A_TOKEN).await? {
-        if get_in(changes, chat, &id).await?.is_some() {
+        if get(changes, &id).await?.is_some_and(|sent| chat.is_none_or(|chat| chat.is(&sent.chat)))
+        {
             found.push(id);
         }
     }

@@ -77,7 +77,7 @@ impl Admission<'_> {
         let changes = &self.ledger.changes;
         let ours = match self.account.transport.id_token(id) {
             Some(token) if sent::get_in(changes, chat, id).await?.is_none() => {
-                sent::by_token(changes, chat, &token).await?
+                sent::by_token(changes, Some(chat), &token).await?
             }
             _ => None,
         };
