@@ -126,9 +126,9 @@ impl Prompt {
         for c in text.chars() {
             match c {
                 '&' => self.0.push_str("&amp;"),
-                // A model may read the full-width and small forms as brackets too.
-                '<' | '＜' | '﹤' => self.0.push_str("&lt;"),
-                '>' | '＞' | '﹥' => self.0.push_str("&gt;"),
+                // A model may read the full-width, small and invisible tag forms as brackets too.
+                '<' | '＜' | '﹤' | '\u{e003c}' => self.0.push_str("&lt;"),
+                '>' | '＞' | '﹥' | '\u{e003e}' => self.0.push_str("&gt;"),
                 _ if c.is_control() && !matches!(c, '\n' | '\t') => self.0.push(' '),
                 _ => self.0.push(c),
             }

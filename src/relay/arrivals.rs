@@ -8,7 +8,7 @@ use super::{
     Card, CardId, CardState, Decision, DecisionError, Relay,
     card::{Stranger, Traffic},
     decide,
-    steps::{Step, forward, relay_route},
+    steps::{Step, forward, redraft, relay_route},
 };
 use crate::{
     Peer, StoreError,
@@ -133,13 +133,7 @@ impl Relay {
         // The quote is the card, which a prompt would show as the agent's own words.
         let mut instruction = Message::clone(arrival.message);
         instruction.content.quote = None;
-        let from = relay_route(&arrival.account, &card.stranger).session_key;
-        let last_draft =
-            card.suggestion.as_ref().map(|text| format!("The last suggestion was: {text}"));
-        let note = SessionMessage::untrusted(from, last_draft.unwrap_or_default());
-        let (step, history) = (Step::Redraft { card: id }, card.shown_messages(ledger).await?);
-        forward(ledger, &arrival.account, note, step, vec![Arc::new(instruction)], history);
-        Ok(())
+        redraft(ledger, &arrival.account, &card, vec![Arc::new(instruction)]).await
     }
 }
 

@@ -87,6 +87,8 @@ pub struct Card {
     pub(super) first_draft: CardId,
     /// The stranger's [`Stranger::round`] when it was made.
     pub(super) round: u64,
+    /// The card that redrafts it.
+    pub(super) successor: Option<CardId>,
 }
 
 /// How far a [`Card`] has got.
@@ -117,6 +119,7 @@ impl Card {
             message_count: 0,
             first_draft: id,
             round,
+            successor: None,
         }
     }
 
@@ -126,6 +129,17 @@ impl Card {
             Some(card) if card.is_live(ledger).await? => Ok(Some(card)),
             _ => Ok(None),
         }
+    }
+
+    /// The card's newest redraft, if an owner can still act on that.
+    pub(super) async fn newest(
+        ledger: &Ledger<'_>,
+        mut id: CardId,
+    ) -> Result<Option<Self>, StoreError> {
+        while let Some(next) = Self::stored(ledger, id).await?.and_then(|card| card.successor) {
+            id = next;
+        }
+        Self::live(ledger, id).await
     }
 
     pub(super) async fn stored(

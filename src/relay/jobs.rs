@@ -8,7 +8,7 @@ use super::{
     Card, CardId, CardState, Relay,
     card::{Stranger, Traffic},
     render::{self, Sheet},
-    steps::{Step, forward},
+    steps::{Step, forward, redraft},
 };
 use crate::{
     Agent, BoxError, SendError, SessionKey, StoreError,
@@ -47,8 +47,12 @@ impl Relay {
         };
         let (account, mut ledger) = (desk.account(), desk.ledger().await);
         // The owner may have dealt with it while the agent ran.
-        let Some(mut card) = Card::live(&ledger, id).await? else { return Ok(ledger) };
+        let Some(mut card) = Card::newest(&ledger, id).await? else { return Ok(ledger) };
         match (step, reply.as_deref().and_then(render::suggestion)) {
+            // An earlier instruction has replaced the card, so this one goes on from there.
+            (Step::Redraft { .. }, _) if card.id != id => {
+                redraft(&mut ledger, &account, &card, job.messages.clone()).await?
+            }
             (Step::Triage { .. }, _) => {
                 let note = SessionMessage::untrusted(
                     job.route.session_key.clone(),
@@ -67,9 +71,10 @@ impl Relay {
                 tell_owner(&mut ledger, account, &self.wording.no_redraft, None)
             }
             (Step::Redraft { .. }, suggestion) => {
+                let new = Card { id: CardId::random(), suggestion, ..card.clone() };
+                card.successor = Some(new.id);
                 card.enter(CardState::Closed, &mut ledger);
-                let card = Card { id: CardId::random(), suggestion, ..card };
-                self.show(card, &job.history, account, &mut ledger).await?;
+                self.show(new, &job.history, account, &mut ledger).await?;
             }
             (_, suggestion) => {
                 self.show(Card { suggestion, ..card }, &job.messages, account, &mut ledger).await?
@@ -104,11 +109,11 @@ impl Relay {
     ) -> Result<(), StoreError> {
         let mut traffic = Traffic::load(ledger).await?;
         let sheet = Sheet { wording: &self.wording, text_limit: account.text_limit() };
-        let text = sheet.card(&card, messages, std::mem::take(&mut traffic.newly_held));
+        let texts = sheet.card(&card, messages, std::mem::take(&mut traffic.newly_held));
         traffic.save(ledger);
         card.enter(CardState::Open, ledger);
         Stranger::load(ledger, card.stranger.id()).await?.save(ledger, card.stranger.id());
-        tell_owner(ledger, account, &text, card.id.session());
+        texts.iter().for_each(|text| tell_owner(ledger, account, text, card.id.session()));
         Ok(())
     }
 
@@ -137,7 +142,11 @@ impl Relay {
             }
             Err(undecided) => return Err(undecided.into()),
         };
-        tell_owner(&mut ledger, desk.account(), &card.fill(wording).replace("{why}", &why), None);
+        let mut report = card.fill(wording).replace("{why}", &why);
+        if card.is_live(&ledger).await? {
+            report = format!("{report} {}", self.wording.reopened);
+        }
+        tell_owner(&mut ledger, desk.account(), &report, None);
         Ok(ledger)
     }
 }

@@ -14,6 +14,8 @@ const BUDGET: usize = 3000;
 const MAX_NAME: usize = 60;
 /// A longer suggestion is none: the owner must be shown all that a bare approval sends.
 const MAX_SUGGESTION_BYTES: usize = 16_000;
+/// Under this limit the channel does not repeat the `> ` of a line that it cuts.
+const MIN_LIMIT_TO_CUT: usize = 16;
 
 pub(super) struct Sheet<'a> {
     pub(super) wording: &'a CardWording,
@@ -22,12 +24,13 @@ pub(super) struct Sheet<'a> {
 }
 
 impl Sheet<'_> {
+    /// The texts to send: one, unless the limit is so low that each line must go by itself.
     pub(super) fn card(
         &self,
         card: &Card,
         messages: &[Arc<Message>],
         others_held: usize,
-    ) -> String {
+    ) -> Vec<String> {
         let wording = self.wording;
         let (mut shown, mut room) = (Vec::new(), BUDGET);
         for message in messages.iter().rev() {
@@ -58,7 +61,11 @@ impl Sheet<'_> {
         }
         let held = wording.others_held.replace("{count}", &others_held.to_string());
         paragraphs.extend((others_held > 0).then_some(held));
-        paragraphs.join("\n\n")
+        let text = paragraphs.join("\n\n");
+        if self.text_limit >= MIN_LIMIT_TO_CUT {
+            return vec![text];
+        }
+        text.lines().filter(|line| !line.is_empty()).map(Into::into).collect()
     }
 
     fn quote(&self, text: &str) -> String {
@@ -74,8 +81,16 @@ impl Sheet<'_> {
 
 /// An agent's reply as it would be sent. The card shows exactly this.
 pub(super) fn suggestion(markdown: &str) -> Option<String> {
-    let text = plain(&format::from_markdown(markdown, usize::MAX).concat());
+    let mut text = format::from_markdown(markdown, usize::MAX).concat();
+    text.retain(|c| !is_invisible(c));
+    let text = plain(&text);
     Some(text).filter(|text| !text.trim().is_empty() && text.len() <= MAX_SUGGESTION_BYTES)
+}
+
+/// A model could spell a secret in these, and the owner would approve it unseen. Joiners and
+/// direction marks stay, because scripts and emoji need them.
+fn is_invisible(c: char) -> bool {
+    matches!(c, '\u{200b}' | '\u{2060}'..='\u{206f}' | '\u{feff}' | '\u{e0000}'..='\u{e0fff}')
 }
 
 /// Removes what could end a line unseen, reorder the card, or open a code block that swallows it.

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::CardId;
+use super::{Card, CardId};
 use crate::{
-    Peer, SessionKey,
+    Peer, SessionKey, StoreError,
     message::{Message, SessionMessage},
     routing::{MatchedBy, Route},
     whatsapp::extension::{AccountView, Errand, Ledger},
@@ -35,6 +35,21 @@ impl From<Step> for Value {
 pub(super) fn relay_route(account: &AccountView<'_>, stranger: &Peer) -> Route {
     let agent = account.relay().agent_id();
     Route::new(agent.clone(), account.direct_session(&agent, stranger), MatchedBy::Default)
+}
+
+/// Has the main agent follow the owner's `instruction` about `card`.
+pub(super) async fn redraft(
+    ledger: &mut Ledger<'_>,
+    account: &AccountView<'_>,
+    card: &Card,
+    instruction: Vec<Arc<Message>>,
+) -> Result<(), StoreError> {
+    let from = relay_route(account, &card.stranger).session_key;
+    let last = card.suggestion.as_ref().map(|text| format!("The last suggestion was: {text}"));
+    let note = SessionMessage::untrusted(from, last.unwrap_or_default());
+    let history = card.shown_messages(ledger).await?;
+    forward(ledger, account, note, Step::Redraft { card: card.id }, instruction, history);
+    Ok(())
 }
 
 /// Passes messages to the default agent's `main` session.

@@ -18,8 +18,10 @@ pub struct CardWording {
     pub others_held: String,
     /// The approved text was accepted.
     pub sent: String,
-    /// It was not, and the card is open again.
+    /// It was not.
     pub not_sent: String,
+    /// Follows `not_sent`, unless the owner has answered from the phone meanwhile.
+    pub reopened: String,
     /// It may have been.
     pub maybe_sent: String,
     /// After `/skip`.
@@ -50,7 +52,8 @@ impl Default for CardWording {
                           `relay list` shows them."
                 .into(),
             sent: "Sent to {who}.".into(),
-            not_sent: "Nothing was sent to {who}: {why}. The card is open again.".into(),
+            not_sent: "Nothing was sent to {who}: {why}.".into(),
+            reopened: "The card is open again.".into(),
             maybe_sent: "The reply to {who} may not have gone, or not all of it: {why}. \
                          It will not be sent again."
                 .into(),
@@ -59,7 +62,7 @@ impl Default for CardWording {
                               Reply to the card with /send <your own text>."
                 .into(),
             text_only: "Nothing was sent, because only text can be relayed.".into(),
-            closed: "Nothing was sent, because that card is closed or has expired.".into(),
+            closed: "That card is closed or has expired, so this answer did nothing.".into(),
             no_redraft: "There is no new suggestion. The card is still open.".into(),
         }
     }

@@ -43,11 +43,18 @@ pub enum PauseCause {
 
 pub(crate) const PAUSES: &str = "pause";
 
+/// Each name may have been paused before they were known to be one person. The stronger counts.
 pub(crate) async fn pause_of(
     changes: &Changes<'_>,
     chat: &Peer,
 ) -> Result<Option<Pause>, StoreError> {
-    changes.get_by_name(PAUSES, chat).await
+    let mut pauses: Vec<Pause> = Vec::new();
+    for name in chat.names() {
+        pauses.extend(changes.get(&changes.key(PAUSES).address(name)).await?);
+    }
+    let strength =
+        |pause: &Pause| (pause.until.is_none(), pause.cause != PauseCause::Loop, pause.until);
+    Ok(pauses.into_iter().max_by_key(strength))
 }
 
 /// Whether the owner has the chat, so that the agent must not speak in it.

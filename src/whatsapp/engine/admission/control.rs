@@ -32,6 +32,10 @@ impl Admission<'_> {
         if is_old || inbound.content().is_none() || self.rules.policy.settings.observe_only {
             return Ok(());
         }
+        // A code must not cut into a conversation that the owner is having.
+        if control::is_taken_over(&self.ledger.changes, sender).await? {
+            return Ok(());
+        }
         if let Some(code) = control::issue_code(&mut self.ledger.changes, sender).await? {
             let text = self.account.shared.parts.wording.pairing_code.replace("{code}", &code);
             self.ledger.notify(inbound.chat.clone(), text, None);
@@ -80,6 +84,7 @@ impl Admission<'_> {
             Some(PauseCause::Loop) => return Err(DropReason::Loop.into()),
             Some(_) => return Err(DropReason::Paused.into()),
             None if !self.account.answers.is_over(guard, chat, now) => return Ok(()),
+            None if self.looping.contains(chat.id()) => return Err(DropReason::Loop.into()),
             None => {}
         }
         let until = later(now, guard.pause);
