@@ -16,6 +16,7 @@ mod replay;
 mod routing;
 mod sending;
 mod threads;
+mod threads_more;
 mod tools;
 mod transports;
 mod turns;
