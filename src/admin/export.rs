@@ -9,9 +9,11 @@ use serde_json::value::RawValue;
 
 use super::{Admin, AdminError, BindingFilter};
 use crate::{
+    AccountId,
     actions::base64_bytes,
     bindings::ThreadBinding,
     state::{self, Entry},
+    whatsapp::records::boot,
 };
 
 pub(super) const VERSION: u32 = 1;
@@ -52,15 +54,21 @@ impl Admin {
         let bindings = self.clone().with_progress(drop).bindings(BindingFilter::default());
         let state = state::entries(Arc::clone(&self.state), String::new()).err_into();
         let records = self.counted(bindings.map_ok(Line::Binding).chain(state.map_ok(state_line)));
-        let start = stream::once(ready(Ok(Line::WaChannelExport { version: VERSION })));
+        let store = self.records(&AccountId::default());
+        // Half of an import would otherwise come out as a whole export.
+        let start = stream::once(async move {
+            boot::check_not_half_imported(&store).await?;
+            Ok(Line::WaChannelExport { version: VERSION })
+        });
         // After an error there is no last line, so that what was written cannot pass for whole.
-        let body =
-            records.map(Some).chain(stream::once(ready(None))).scan(Some(0), |count, record| {
-                let line = count.map(|records| record.unwrap_or(Ok(Line::End { records })));
-                *count = count.filter(|_| matches!(line, Some(Ok(_)))).map(|count| count + 1);
-                ready(line)
-            });
-        start.chain(body).and_then(|line| {
+        let lines = start.chain(records).map(Some).chain(stream::once(ready(None)));
+        let lines = lines.scan(Some(0_u64), |count, line| {
+            let end = |lines: u64| Line::End { records: lines.saturating_sub(1) };
+            let line = count.map(|lines| line.unwrap_or(Ok(end(lines))));
+            *count = count.filter(|_| matches!(line, Some(Ok(_)))).map(|count| count + 1);
+            ready(line)
+        });
+        lines.and_then(|line| {
             ready(serde_json::to_string(&line).map_err(|e| AdminError::Io(e.into())))
         })
     }

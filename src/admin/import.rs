@@ -40,15 +40,19 @@ struct Page {
     writes: Vec<Write>,
 }
 
+impl Page {
+    fn len(&self) -> usize {
+        self.bindings.len() + self.writes.len()
+    }
+}
+
 impl Admin {
     /// Checks that a file is a whole export, and counts its records.
     ///
     /// # Errors
     /// [`AdminError::BadImport`] names the first line that is wrong.
     pub async fn check_export(path: impl AsRef<Path>) -> Result<u64, AdminError> {
-        let sizes =
-            pages(path.as_ref().into()).map_ok(|page| page.bindings.len() + page.writes.len());
-        sizes.try_fold(0, |count, size| ready(Ok(count + size as u64))).await
+        count_records(path.as_ref(), &drop).await
     }
 
     /// Fills a store that holds no data yet from an export, and counts the records.
@@ -60,7 +64,7 @@ impl Admin {
     /// If the file is bad or the store is not empty, and then nothing has changed. After any other
     /// error no channel starts on the store until the import has been run again.
     pub async fn import(&self, path: impl AsRef<Path>) -> Result<u64, AdminError> {
-        let count = Self::check_export(&path).await?;
+        let count = count_records(path.as_ref(), &*self.progress).await?;
         self.check_empty().await?;
         let Some(engine) = self.engine.upgrade() else {
             return self.fill(path.as_ref()).await.map(|()| count);
@@ -97,8 +101,9 @@ impl Admin {
         changes.put(boot::import_marker(), &());
         changes.commit().await?;
         let (mut pages, mut count) = (pin!(pages(path.into())), 0);
-        while let Some(Page { bindings, writes }) = pages.try_next().await? {
-            count += (bindings.len() + writes.len()) as u64;
+        while let Some(page) = pages.try_next().await? {
+            count += page.len() as u64;
+            let Page { bindings, writes } = page;
             try_join_all(bindings.into_iter().map(|binding| self.bindings.upsert(binding))).await?;
             self.state.commit(Batch { writes, ..Batch::default() }).await?;
             (self.progress)(count);
@@ -108,6 +113,15 @@ impl Admin {
         changes.commit().await?;
         Ok(())
     }
+}
+
+async fn count_records(path: &Path, report: &(dyn Fn(u64) + Sync)) -> Result<u64, AdminError> {
+    let (mut pages, mut count) = (pin!(pages(path.into())), 0);
+    while let Some(page) = pages.try_next().await? {
+        count += page.len() as u64;
+        report(count);
+    }
+    Ok(count)
 }
 
 /// The file's records, read on a thread pool. It ends after its first error.
@@ -141,13 +155,14 @@ struct Reader<R> {
 impl<R: BufRead> Reader<R> {
     fn page(&mut self) -> Result<Option<Page>, AdminError> {
         let (mut page, mut bytes, mut text) = (Page::default(), 0, Vec::new());
-        while page.bindings.len() + page.writes.len() < PAGE_RECORDS && bytes < PAGE_BYTES {
+        while page.len() < PAGE_RECORDS && bytes < PAGE_BYTES {
             text.clear();
             let length =
                 self.text.by_ref().take(MAX_LINE_BYTES as u64).read_until(b'\n', &mut text)?;
             (self.line, bytes) = (self.line + 1, bytes + length);
             let read = match length {
                 0 if self.has_ended => return Ok(Some(page).filter(|_| bytes > 0)),
+                0 if self.records.is_none() => Err("the export is empty".into()),
                 0 => Err("the export is cut short: its last line is missing".into()),
                 MAX_LINE_BYTES => Err("it is over the limit of 256 MiB".into()),
                 _ if text.trim_ascii().is_empty() => Ok(()),
