@@ -14,6 +14,9 @@ use crate::{
 const SOMEBODY: &str = "+999999999999999";
 const SOME_GROUP: &str = "999999999999999999@g.us";
 
+const THREADS: &str = "a quote reaches the session that sent the message, so a job's session is \
+                       shared by all whom it writes to.";
+
 /// What a config means.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -92,7 +95,7 @@ struct Explainer<'a> {
 impl Explainer<'_> {
     fn account(&mut self, account: &AccountId) {
         let settings = self.config.settings(account);
-        let sentences = match settings.enabled {
+        let mut sentences = match settings.enabled {
             true => vec![
                 self.direct(account, &settings),
                 self.groups(account, &settings),
@@ -100,6 +103,9 @@ impl Explainer<'_> {
             ],
             false => vec!["it is disabled.".into()],
         };
+        if settings.enabled && settings.threads.enabled {
+            sentences.push(THREADS.into());
+        }
         self.explanation
             .rules
             .extend(sentences.iter().map(|text| format!("Account {account}: {text}")));
@@ -120,13 +126,14 @@ impl Explainer<'_> {
         let named = sorted(people.clone()).len();
         people.extend(self.bound().filter(|peer| peer.is_person() && others.is_some()));
         for person in sorted(people) {
-            let is_owner = owners.names(&person.clone().into());
-            self.add(
-                account,
-                &person,
-                format!("{person}{}", if is_owner { " (owner)" } else { "" }),
-                is_owner,
-            );
+            let peer = Peer::from(person.clone());
+            let is_owner = owners.names(&peer);
+            let remark = match is_owner {
+                true => " (owner)",
+                false if allow_from.has_wildcard() || allow_from.names(&peer) => "",
+                false => " (once approved)",
+            };
+            self.add(account, &person, format!("{person}{remark}"), is_owner);
         }
         if let Ok(somebody) = SOMEBODY.parse() {
             if settings.self_chat_mode == Some(true) {
@@ -152,16 +159,13 @@ impl Explainer<'_> {
         let how = |group: &Address| {
             if groups.requires_mention(group) { "when addressed" } else { "always" }
         };
-        for group in sorted(groups.listed().cloned().chain(bound).collect()) {
+        let named = sorted(groups.listed().cloned().chain(bound).collect());
+        let rest = if named.is_empty() { "any group" } else { "any other group" };
+        for group in named {
             self.add(account, &group, format!("group {group} ({})", how(&group)), false);
         }
         if any_group {
-            self.add(
-                account,
-                &some_group,
-                format!("any other group ({})", how(&some_group)),
-                false,
-            );
+            self.add(account, &some_group, format!("{rest} ({})", how(&some_group)), false);
         }
         let who = if speakers == usize::MAX { "any member".into() } else { people_count(speakers) };
         let place = if any_group { "any group" } else { "the groups that are listed" };

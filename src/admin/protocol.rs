@@ -11,6 +11,7 @@ use super::{Admin, AdminError, BindingFilter, Expiry, PendingCard};
 use crate::{
     AccountId, Address,
     relay::{CardId, Decision},
+    whatsapp::records::control,
 };
 
 #[derive(Serialize, Deserialize)]
@@ -98,8 +99,6 @@ struct Answer {
 impl Answer {
     async fn to(&mut self, Request { account, operation }: Request) -> Result<(), AdminError> {
         let admin = self.admin.clone();
-        let known = admin.accounts().await?;
-        let accounts = account.map_or(known, |account| vec![account]);
         match operation {
             Operation::ListBindings(filter) => {
                 self.all(admin.bindings(filter).map_ok(|b| text(&b))).await
@@ -120,16 +119,28 @@ impl Answer {
                 self.all(stream::iter(admin.status().await?).map(|status| Ok(text(&status)))).await
             }
             Operation::ListDeadLetters | Operation::ListPairing | Operation::ListCards => {
-                for account in &accounts {
+                for account in &self.accounts(account).await? {
                     self.list(account, &operation).await?;
                 }
                 Ok(())
             }
             _ => {
-                let account = self.only_fitting(accounts, &operation).await?;
+                let account = self.only_fitting(self.accounts(account).await?, &operation).await?;
                 let mut row = self.change(&account, operation).await?;
                 row["account"] = json!(account);
                 self.row(row).await
+            }
+        }
+    }
+
+    /// A mistyped account is an error, so that it cannot pass for one with nothing to list.
+    async fn accounts(&self, named: Option<AccountId>) -> Result<Vec<AccountId>, AdminError> {
+        let known = self.admin.accounts().await?;
+        match named {
+            None => Ok(known),
+            Some(account) if known.contains(&account) => Ok(vec![account]),
+            Some(account) => {
+                Err(AdminError::NotFound(format!("account {account} has never run on this store")))
             }
         }
     }
@@ -221,9 +232,10 @@ impl Answer {
             }
         }
         let names = || fitting.iter().map(AccountId::as_str).collect::<Vec<_>>().join(", ");
-        match fitting.as_slice() {
-            [only] => Ok(only.clone()),
-            [] => Err(AdminError::NotFound("no account on this store has that".into())),
+        match (fitting.as_slice(), accounts.first()) {
+            // Where none fits, the change fails on any of them, and says what is missing.
+            ([account], _) | ([], Some(account)) => Ok(account.clone()),
+            ([], None) => Err(AdminError::NotFound("no account has run on this store".into())),
             _ => Err(AdminError::NotFound(format!("add --account, with one of: {}", names()))),
         }
     }
@@ -231,11 +243,11 @@ impl Answer {
     async fn fits(&self, account: &AccountId, operation: &Operation) -> Result<bool, AdminError> {
         Ok(match operation {
             Operation::RetryDeadLetter(id) | Operation::DiscardDeadLetter(id) => {
-                self.admin.dead_letters(account).try_any(|letter| ready(letter.id == *id)).await?
+                let letters = self.admin.dead_letters(account);
+                letters.try_any(|letter| ready(letter.id.eq_ignore_ascii_case(id.trim()))).await?
             }
             Operation::ApproveCode(code) => {
-                let requests = self.admin.pairing(account).await?.requests;
-                requests.iter().any(|request| request.code.eq_ignore_ascii_case(code))
+                control::holder_of(&self.admin.records(account).changes(), code).await?.is_some()
             }
             Operation::SendCard(id, _) | Operation::SkipCard(id) => {
                 self.admin.relay_cards(account).await?.iter().any(|pending| pending.card.id == *id)

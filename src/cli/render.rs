@@ -167,7 +167,11 @@ fn cell(field: &str, value: &Value) -> String {
         }
         Value::String(text) => text.clone(),
         // `--json` has all of every message.
-        Value::Array(texts) => clip(texts.last().and_then(Value::as_str).unwrap_or("-"), 60).into(),
+        Value::Array(texts) => {
+            let text = texts.last().and_then(Value::as_str).unwrap_or("-");
+            let start = clip(text, 60);
+            if start == text { text.into() } else { format!("{start}…") }
+        }
         other => other.to_string(),
     }
 }
@@ -175,10 +179,10 @@ fn cell(field: &str, value: &Value) -> String {
 fn sentence(row: &Value) -> String {
     let field = |name: &str| cell(name, &row[name]);
     match (row.get("expired"), row.get("removed"), row.get("imported")) {
-        (Some(expired), Some(removed), _) => {
-            format!("Bindings expired: {expired}. Removed: {removed}.")
+        (Some(expired), Some(removed), _) if expired != removed => {
+            format!("Bindings that would be removed: {expired}.")
         }
-        (None, Some(removed), _) => format!("Bindings removed: {removed}."),
+        (_, Some(removed), _) => format!("Bindings removed: {removed}."),
         (_, _, Some(imported)) => format!("Records imported: {imported}."),
         _ => format!("Account {}: {} {}.", field("account"), field("done"), field("subject")),
     }

@@ -19,7 +19,9 @@ pub(super) fn complain(problem: fmt::Arguments<'_>) {
 pub(super) fn escape(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());
     for c in text.chars() {
-        if c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
+        if c.is_control()
+            || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+        {
             escaped.extend(c.escape_default());
         } else {
             escaped.push(c);
@@ -69,7 +71,8 @@ impl Progress {
     pub(super) fn show(&mut self, records: u64) {
         if io::stderr().is_terminal() {
             self.is_shown = true;
-            let _ = write!(io::stderr(), "\r{records} records…");
+            // The count starts again with each pass, so a longer one may be on the line.
+            let _ = write!(io::stderr(), "\r{records} records…\x1b[K");
         }
     }
 
