@@ -28,6 +28,8 @@ pub mod sim;
 pub mod store;
 #[cfg(feature = "testing")]
 pub mod testing;
+#[cfg(feature = "web")]
+pub mod web;
 pub mod whatsapp;
 
 pub use actions::{Action, MessageAction, SendError, Sent};

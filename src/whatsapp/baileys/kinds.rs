@@ -65,6 +65,7 @@ struct Handle<'a> {
     media_key: Option<&'a RawValue>,
     file_sha256: Option<&'a RawValue>,
     file_enc_sha256: Option<&'a RawValue>,
+    file_length: Option<u64>,
 }
 
 impl Attachment<'_> {
@@ -74,8 +75,16 @@ impl Attachment<'_> {
         media.claimed_name = first([self.file_name.take()]);
         media.size = self.file_length.and_then(|length| length.0.try_into().ok());
         let Self { url, direct_path, media_key, file_sha256, file_enc_sha256, .. } = *self;
-        let handle =
-            Handle { r#type: kind, url, direct_path, media_key, file_sha256, file_enc_sha256 };
+        let (r#type, file_length) = (kind, media.size);
+        let handle = Handle {
+            r#type,
+            url,
+            direct_path,
+            media_key,
+            file_sha256,
+            file_enc_sha256,
+            file_length,
+        };
         match serde_json::to_string(&handle) {
             Ok(handle) if url.or(direct_path).is_some() => media.with_handle(handle),
             _ => media,

@@ -83,17 +83,30 @@ pub fn parse(json: &str) -> Vec<Result<InboundMessage, ParseError>> {
 /// As [`parse`], in the form that a transport yields.
 #[must_use]
 pub fn events(json: &str) -> Vec<TransportEvent> {
+    into_events(parse(json))
+}
+
+/// A note for each failure, then the messages as one event.
+pub(crate) fn into_events(
+    read: impl IntoIterator<Item = Result<InboundMessage, impl std::fmt::Display>>,
+) -> Vec<TransportEvent> {
     let (mut events, mut messages) = (Vec::new(), Vec::new());
-    for parsed in parse(json) {
+    for parsed in read {
         match parsed {
             Ok(message) => messages.push(message),
-            Err(error) => events.push(TransportEvent::Malformed(error.0)),
+            Err(error) => events.push(TransportEvent::Malformed(error.to_string())),
         }
     }
     if !messages.is_empty() {
         events.push(TransportEvent::Messages(messages));
     }
     events
+}
+
+/// Reads the `message` of a `WAMessage`, for a transport that has the rest in another form.
+#[cfg(feature = "web")]
+pub(crate) fn parse_payload(json: &str) -> Result<super::transport::Inbound, ParseError> {
+    read(json).map(Body::into_inbound)
 }
 
 fn read<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, ParseError> {

@@ -1,0 +1,10 @@
+//! The linked-device transport, on the real client, against the mock.
+
+mod channel;
+mod link;
+mod linking;
+mod media;
+mod polls;
+mod receiving;
+mod sending;
+mod support;
