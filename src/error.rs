@@ -22,6 +22,11 @@ impl StoreError {
         Self { kind, cause: cause.into() }
     }
 
+    /// The same failure, for one more caller who shared it.
+    pub(crate) fn duplicate(&self) -> Self {
+        Self::new(self.kind, self.cause.to_string())
+    }
+
     /// What kind of failure this is.
     #[must_use]
     pub fn kind(&self) -> StoreErrorKind {

@@ -9,6 +9,7 @@ mod peer;
 mod session_key;
 mod state;
 mod sync;
+mod telemetry;
 
 pub mod actions;
 pub mod admin;

@@ -21,7 +21,7 @@ const MAX_MIME_TYPE_BYTES: usize = 255;
 /// let vote = Action::poll("Lunch?", ["Noodles", "Tacos"]);
 /// assert!(nudge.check().is_ok() && vote.check().is_ok());
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Action {
     /// The chat. A turn may leave it out to mean its own.
@@ -33,7 +33,7 @@ pub struct Action {
 }
 
 /// The things that an [`Action`] can do.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub enum ActionKind {
     /// Send text, media or both.
@@ -55,7 +55,7 @@ impl From<ActionKind> for Action {
 }
 
 /// Text for another session.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct SessionText {
     /// The session.
@@ -67,7 +67,7 @@ pub struct SessionText {
 }
 
 /// Text, with or without media.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Text {
     /// The text, of up to 1 MiB. It is split into as many messages as it needs.
@@ -81,7 +81,7 @@ pub struct Text {
 }
 
 /// A reaction to a message.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Reaction {
     /// The message.

@@ -12,7 +12,7 @@ use crate::message::MediaKind;
 /// let chart = Attachment::bytes("image/png", vec![0x89, b'P', b'N', b'G']);
 /// let action = Action::media(chart, "This week");
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Attachment {
     /// How WhatsApp shows it. The constructors pick it from the type.
@@ -26,11 +26,11 @@ pub struct Attachment {
 }
 
 /// Where an [`Attachment`]'s bytes come from.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub enum AttachmentSource {
     /// Memory.
-    Bytes(Arc<[u8]>),
+    Bytes(#[serde(with = "base64_bytes")] Arc<[u8]>),
     /// A file under the channel's media root. Any other path is refused.
     File(PathBuf),
 }

@@ -8,7 +8,7 @@ use crate::{Address, message::clip};
 /// A chat to write to: an [`Address`], or text that the channel parses and may refuse.
 ///
 /// Digits with no `+` are taken only if they name somebody whom the account knows.
-#[derive(Clone, Debug, PartialEq, Eq, serde::Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(from = "Spelling")]
 pub struct Target(String);
 

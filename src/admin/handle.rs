@@ -17,8 +17,7 @@ use crate::{
         extension::{Entries, Ledger},
         records::{
             boot,
-            inbox::{self, INBOX},
-            queue::{Queue, Sequence},
+            mail::{ASKS, Ask},
         },
     },
 };
@@ -39,7 +38,8 @@ pub struct Admin {
 }
 
 impl Admin {
-    /// A handle on a store that no channel is running on. Work that it queues runs at the next start.
+    /// A handle on a store that no channel is running on, or that nodes share. Work that it queues
+    /// runs at the next start, or on the node that holds the account.
     pub fn new(store: impl StateStore + ThreadBindingStore + 'static) -> Self {
         let store = Arc::new(store);
         Self::with(Arc::clone(&store) as _, store, Arc::new(SystemClock), Weak::new())
@@ -120,19 +120,19 @@ impl Admin {
         let output = change(&mut ledger).await?;
         match running {
             Some(running) => drop(engine::post(running, ledger.close()).await?),
-            None => post_while_stopped(&state, ledger.close()).await?,
+            None => post_from_outside(&state, ledger.close()).await?,
         }
         Ok(output)
     }
 }
 
-async fn post_while_stopped(state: &State, mut entries: Entries) -> Result<(), AdminError> {
+/// The turns wait as an ask, for whichever run or node takes the account next.
+async fn post_from_outside(state: &State, mut entries: Entries) -> Result<(), AdminError> {
     if !entries.turns.is_empty() {
-        // The rows need numbers that no run has used, so this counts as a run of its own.
-        let boot = boot::begin(state).await?;
-        boot::end_cleanly(state, boot).await?;
-        let queue = Queue::new(state.clone(), INBOX, Sequence::for_boot(boot.count).into());
-        inbox::place(&queue, state, entries.turns, &mut entries.batch);
+        let time = state.clock.now().timestamp_micros().cast_unsigned();
+        let mut ask = state.changes();
+        ask.put(state.key(ASKS).number(time).number(fastrand::u64(..)), &Ask::Turns(entries.turns));
+        entries.batch.writes.append(&mut ask.into_batch().writes);
     }
     state.store.commit(entries.batch).await?;
     Ok(())

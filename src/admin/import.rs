@@ -69,8 +69,7 @@ impl Admin {
         let Some(engine) = self.engine.upgrade() else {
             return self.fill(path.as_ref()).await.map(|()| count);
         };
-        let running: Vec<_> =
-            engine.running().iter().map(|one| one.state.account.clone()).collect();
+        let running = engine.started();
         join_all(running.iter().map(|account| engine.stop_account(account, STOP_DEADLINE))).await;
         let still_empty = self.check_empty().await;
         if still_empty.is_ok() {

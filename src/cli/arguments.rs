@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{ArgMatches, Args, FromArgMatches};
 
-use super::{check, replay};
+use super::{check, location::Location, replay};
 use crate::{
     AccountId, Address, MessageId, SessionKey,
     admin::{
@@ -60,9 +60,9 @@ pub(super) enum AdminCommand {
 
 #[derive(Args)]
 pub(super) struct Store {
-    /// The host's state directory
+    /// The host's state directory, or its postgres:// URL
     #[arg(long, value_name = "DIR")]
-    pub(super) state: PathBuf,
+    pub(super) state: Location,
     /// Print one JSON object a line
     #[arg(long)]
     pub(super) json: bool,

@@ -11,6 +11,7 @@ use futures::{StreamExt, stream::BoxStream};
 
 use super::{
     arguments::AdminCommand,
+    location::Location,
     render::Printer,
     terminal::{Progress, complain, unless_closed},
 };
@@ -28,7 +29,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 pub(super) async fn run(command: AdminCommand) -> Result<ExitCode, BoxError> {
     let (store, mut request) = command.into_request();
-    let is_new = !SledStore::exists(&store.state);
+    let is_new = !store.state.exists().await?;
     let mut spool = None;
     if let Operation::Import(path) = &mut request.operation {
         // An import reads its file twice, and a host may have another working directory.
@@ -40,7 +41,7 @@ pub(super) async fn run(command: AdminCommand) -> Result<ExitCode, BoxError> {
             return Ok(failed(&error.to_string()));
         }
     } else if is_new {
-        return Err(format!("{} holds no wa-channel store", store.state.display()).into());
+        return Err(format!("{} holds no wa-channel store", store.state).into());
     }
     let mut printer = Printer::new(&request.operation, store.json);
     let (mut replies, mut progress) = (reach(&store.state, request).await?, Progress::default());
@@ -84,7 +85,10 @@ fn spooled(source: &Path) -> Result<tempfile::NamedTempFile, BoxError> {
     Ok(spool)
 }
 
-async fn reach(dir: &Path, request: Request) -> Result<BoxStream<'static, Reply>, BoxError> {
+async fn reach(state: &Location, request: Request) -> Result<BoxStream<'static, Reply>, BoxError> {
+    let Location::Directory(dir) = state else {
+        return Ok(replies(Admin::new(state.open().await?), request).boxed());
+    };
     let start = Instant::now();
     loop {
         #[cfg(unix)]

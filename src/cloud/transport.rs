@@ -146,6 +146,7 @@ impl WhatsAppTransport for CloudTransport {
     fn capabilities(&self) -> Capabilities {
         let per_account = Rate { messages: self.messages_per_second, per: Duration::from_secs(1) };
         Capabilities::builder()
+            .receives_anywhere(true)
             .media(true)
             .reactions(true)
             .templates(true)

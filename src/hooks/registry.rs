@@ -5,7 +5,7 @@ use std::{cell::Cell, future::poll_fn, pin::pin, sync::Arc};
 use async_trait::async_trait;
 
 use super::{Event, Intercepted, Watched};
-use crate::error::contain;
+use crate::{actions::SendError, error::contain, telemetry};
 
 /// Runs the hooks for an event. [`Hooks`](super::Hooks) is the one that takes closures.
 #[async_trait]
@@ -61,8 +61,32 @@ impl Dispatcher {
     }
 
     async fn run(&self, event: Event<'_>) -> Flow {
+        count(&event);
         let flow = contain(async { Ok(self.0.dispatch(event).await) }).await;
         flow.unwrap_or_else(|error| Flow::Cancel(format!("the hook registry {error}")))
+    }
+}
+
+fn count(event: &Event<'_>) {
+    match event {
+        Event::MessageReceived(_) => telemetry::count("wa_channel_messages_total", None),
+        Event::Dropped(event) => {
+            telemetry::count("wa_channel_drops_total", Some(("reason", &event.reason)))
+        }
+        Event::Note(event) => {
+            telemetry::count("wa_channel_notes_total", Some(("code", &event.code)))
+        }
+        Event::MessageSent(event) => {
+            let outcome = match &event.result {
+                Ok(_) => "accepted",
+                Err(SendError::Refused(_)) => "refused",
+                Err(SendError::Partial { .. }) => "partial",
+                Err(SendError::Unknown { .. }) => "unknown",
+                Err(_) => "failed",
+            };
+            telemetry::count("wa_channel_sends_total", Some(("outcome", &outcome)));
+        }
+        _ => {}
     }
 }
 

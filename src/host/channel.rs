@@ -151,11 +151,7 @@ impl Channel for WhatsAppChannel {
     }
 
     async fn perform(&self, request: ActionRequest) -> Result<Sent, SendError> {
-        let account = self.engine().and_then(|engine| match &request.account {
-            Some(account) => engine.account(account),
-            None => engine.account(engine.shared.config().default_account()),
-        });
-        engine::perform(&account.ok_or(SendError::NotRunning)?, request).await
+        self.engine().ok_or(SendError::NotRunning)?.perform(request).await
     }
 
     async fn download(&self, account: &AccountId, media: &Media) -> Result<Download, MediaError> {

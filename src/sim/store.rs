@@ -91,6 +91,10 @@ impl<S: StateStore> StateStore for SimulatedStore<S> {
     fn directory(&self) -> Option<&std::path::Path> {
         self.inner.directory()
     }
+
+    fn cluster(&self) -> Option<Arc<dyn crate::store::Cluster>> {
+        self.inner.cluster()
+    }
 }
 
 #[async_trait]

@@ -5,6 +5,7 @@ use std::{path::Path, sync::Arc};
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 
+use super::Cluster;
 use crate::StoreError;
 
 /// An ordered map with atomic batches. The channel's queues and records are typed code above it.
@@ -41,6 +42,11 @@ pub trait StateStore: Send + Sync {
     /// The state directory of a store that admits one process. A running channel serves the admin
     /// commands on a socket there.
     fn directory(&self) -> Option<&Path> {
+        None
+    }
+
+    /// Set for a store that several nodes can use at once.
+    fn cluster(&self) -> Option<Arc<dyn Cluster>> {
         None
     }
 }
@@ -110,5 +116,9 @@ impl<T: StateStore + ?Sized> StateStore for Arc<T> {
 
     fn directory(&self) -> Option<&Path> {
         T::directory(self)
+    }
+
+    fn cluster(&self) -> Option<Arc<dyn Cluster>> {
+        T::cluster(self)
     }
 }

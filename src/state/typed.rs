@@ -220,7 +220,7 @@ fn live<T: DeserializeOwned>(
     entry.filter(|entry| entry.expires_at.is_none_or(|end| end > now)).map(decode).transpose()
 }
 
-fn encode(record: &impl Serialize, expires_at: Option<DateTime<Utc>>) -> Entry {
+pub(crate) fn encode(record: &impl Serialize, expires_at: Option<DateTime<Utc>>) -> Entry {
     // Only a map with keys that are not text can fail, and no record has one.
     Entry { value: serde_json::to_vec(record).unwrap_or_default(), expires_at }
 }

@@ -2,6 +2,8 @@
 //! [`ThreadBindingStore`](crate::bindings::ThreadBindingStore).
 
 mod memory;
+#[cfg(feature = "postgres")]
+mod postgres;
 #[cfg(feature = "sled")]
 mod sled;
 
@@ -9,8 +11,12 @@ use std::ops::Bound;
 
 #[cfg(feature = "sled")]
 pub use self::sled::SledStore;
-pub use crate::state::{Batch, Condition, Entry, StateStore, Write};
+pub use crate::state::{
+    Batch, Cluster, Condition, Entry, Holder, Lease, Node, Share, StateStore, Write,
+};
 pub use memory::MemoryStore;
+#[cfg(feature = "postgres")]
+pub use postgres::PostgresStore;
 
 use crate::{AccountId, AddressKind, bindings::BindingKey};
 

@@ -6,18 +6,21 @@ mod stage;
 mod steps;
 mod values;
 
-use std::{fs::File, io::Read, path::PathBuf, process::ExitCode};
+use std::{fs::File, io::Read, path::PathBuf, process::ExitCode, sync::Arc};
 
 use crate::{
-    AccountId, Address, BoxError, Config, ThreadBindingStore,
+    AccountId, Address, BoxError, Config,
     runtime::unless,
-    store::{MemoryStore, SledStore, StateStore},
+    store::{MemoryStore, StateStore},
 };
 use chrono::{DateTime, Utc};
 use futures::{FutureExt, StreamExt};
 
 use self::{output::Output, stage::Stage, steps::Input};
-use super::terminal::complain;
+use super::{
+    location::{Location, Store},
+    terminal::complain,
+};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -30,9 +33,9 @@ pub(super) struct Args {
     /// The linked phone number; give it again for its LID
     #[arg(long = "self", value_name = "ADDRESS", value_parser = Address::parse_international)]
     me: Vec<Address>,
-    /// Keep state in this directory instead of in memory
+    /// Keep state in this directory, or at this postgres:// URL, instead of in memory
     #[arg(long, value_name = "DIR")]
-    state: Option<PathBuf>,
+    state: Option<Location>,
     /// Where the clock starts [default: the first value's timestamp, else now]
     #[arg(long, value_name = "RFC3339")]
     start: Option<DateTime<Utc>>,
@@ -55,8 +58,8 @@ pub(super) async fn run(args: Args) -> Result<ExitCode, BoxError> {
             None => Box::new(std::io::stdin()),
         };
     match &args.state {
-        Some(dir) => replay(&args, config, me, source, SledStore::open(dir)?).await,
-        None => replay(&args, config, me, source, MemoryStore::new()).await,
+        Some(state) => replay(&args, config, me, source, state.open().await?).await,
+        None => replay(&args, config, me, source, Arc::new(MemoryStore::new())).await,
     }
 }
 
@@ -65,7 +68,7 @@ async fn replay(
     config: Config,
     me: Option<crate::Peer>,
     source: Box<dyn Read + Send>,
-    store: impl StateStore + ThreadBindingStore + Clone + 'static,
+    store: Arc<dyn Store>,
 ) -> Result<ExitCode, BoxError> {
     let mut inputs = steps::read_in_background(source).peekable();
     let start = match args.start {
@@ -111,7 +114,7 @@ async fn replay(
 }
 
 /// Serves the admin commands while the channel waits to learn its starting time. It never ends.
-async fn serve_meanwhile(store: impl StateStore + ThreadBindingStore + 'static) {
+async fn serve_meanwhile(store: Arc<dyn Store>) {
     #[cfg(unix)]
     if let Some(Ok(socket)) = store.directory().map(crate::admin::AdminSocket::bind) {
         socket.serve(crate::admin::Admin::new(store)).await;

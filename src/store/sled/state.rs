@@ -72,7 +72,7 @@ impl StateStore for SledStore {
             staged.into_iter().try_for_each(|(key, entry)| set(group, &key, entry))?;
             Ok(1)
         });
-        Ok(applied.await? > 0)
+        Ok(crate::telemetry::commit(applied).await? > 0)
     }
 
     async fn purge(&self, now: DateTime<Utc>) -> Result<u64> {

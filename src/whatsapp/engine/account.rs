@@ -8,6 +8,7 @@ use std::{
 use chrono::{DateTime, Utc};
 use futures::channel::oneshot;
 use parking_lot::{Mutex, RwLock};
+use tracing::Span;
 
 use super::{
     loop_guard::Answers,
@@ -21,7 +22,7 @@ use crate::{
     error::contain,
     hooks::{self, DropReason, HookContext, LinkChanged, LinkState, Note, NoteCode},
     runtime::{Clock, backoff, within},
-    store::Batch,
+    state::{Batch, Lease},
     sync::{KeyedLock, Watched},
     whatsapp::rules::Rules,
     whatsapp::{
@@ -42,6 +43,8 @@ use crate::{
 /// How long a stop waits for the work in hand, unless the host says otherwise.
 pub(crate) const STOP_DEADLINE: Duration = Duration::from_secs(30);
 const LONGEST_STORE_BACKOFF: Duration = Duration::from_secs(30);
+/// Past this many queued rows, a turn or a send starts a trace of its own.
+const MAX_SPANS: usize = 4096;
 
 pub(crate) struct Account {
     pub(crate) shared: Arc<Shared>,
@@ -49,6 +52,9 @@ pub(crate) struct Account {
     pub(super) transport: Arc<dyn WhatsAppTransport>,
     pub(super) capabilities: Capabilities,
     pub(super) boot: Boot,
+    pub(super) role: Role,
+    /// The spans of queued rows, so that a message's turn and sends are traced with it.
+    spans: Mutex<foldhash::HashMap<u64, Span>>,
     pub(super) sequence: Arc<Sequence>,
     pub(super) inbox: Queue,
     pub(super) outbox: Queue,
@@ -62,6 +68,26 @@ pub(crate) struct Account {
     pub(super) workers: Watched<foldhash::HashMap<Arc<str>, usize>>,
     ledger_lock: Arc<async_lock::Mutex<()>>,
     rules: RwLock<Arc<Rules>>,
+}
+
+/// What this node is to an account.
+#[derive(Clone)]
+pub(super) enum Role {
+    /// The only one that uses the store.
+    Alone,
+    /// The one that runs it, among several.
+    Holder(Arc<dyn Lease>),
+    /// It only stores what arrives, for the holder.
+    Standby,
+}
+
+impl PartialEq for Role {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Holder(one), Self::Holder(other)) => Arc::ptr_eq(one, other),
+            _ => std::mem::discriminant(self) == std::mem::discriminant(other),
+        }
+    }
 }
 
 pub(super) struct Status {
@@ -114,6 +140,7 @@ impl Account {
         state: State,
         transport: Arc<dyn WhatsAppTransport>,
         boot: Boot,
+        role: Role,
     ) -> Self {
         let sequence = Arc::new(Sequence::for_boot(boot.count));
         let link = LinkState::Connecting;
@@ -139,6 +166,8 @@ impl Account {
             state,
             transport,
             boot,
+            role,
+            spans: Mutex::default(),
             sequence,
         }
     }
@@ -273,6 +302,24 @@ impl Account {
         if let Err(panic) = outcome.await {
             self.note(self.context(), NoteCode::TaskPanicked, panic).await;
         }
+    }
+
+    /// Whether another node may have the account by now.
+    pub(super) fn has_lost_lease(&self) -> bool {
+        matches!(&self.role, Role::Holder(lease) if !lease.is_held())
+    }
+
+    pub(super) fn keep_span(&self, row: u64, span: Span) {
+        if !span.is_disabled() {
+            let mut spans = self.spans.lock();
+            if spans.len() < MAX_SPANS {
+                spans.insert(row, span);
+            }
+        }
+    }
+
+    pub(super) fn take_span(&self, row: u64) -> Option<Span> {
+        self.spans.lock().remove(&row)
     }
 
     /// Calls the transport. A panic in it, or no answer in time, is an error of the kind `doubt`.

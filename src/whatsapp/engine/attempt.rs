@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use super::{
     account::{Account, Durability},
-    sending,
+    sending, session_lock,
 };
 use crate::{
     Action, BoxError, TransportErrorKind, Turn,
@@ -78,7 +78,7 @@ pub(super) async fn run(
 
 /// Runs a turn that shows nothing in any chat, behind the session's own, and returns its reply.
 pub(super) async fn sealed(
-    account: &Account,
+    account: &Arc<Account>,
     pending: &PendingTurn,
     brief: Option<Brief>,
 ) -> Option<Result<Option<String>, BoxError>> {
@@ -97,13 +97,14 @@ pub(super) async fn sealed(
 
 /// The session to itself and one of the channel's slots, unless the account begins to stop first.
 pub(super) async fn take_place<'a>(
-    account: &'a Account,
+    account: &'a Arc<Account>,
     pending: &PendingTurn,
 ) -> Option<impl Sized + use<'a>> {
     let (shared, status) = (&account.shared, &account.status);
     let place = async {
         let session = shared.sessions.lock(pending.route.session_key.clone()).await;
-        (session, shared.turn_slots.acquire().await)
+        let across_nodes = session_lock::lock(account, &pending.route.session_key).await;
+        (across_nodes, session, shared.turn_slots.acquire().await)
     };
     let place = unless(status.until(|status| status.is_stopping()), place).await;
     place.filter(|_| status.read(|status| !status.is_stopping()))

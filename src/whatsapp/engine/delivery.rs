@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use futures::channel::oneshot;
 use serde::de::IgnoredAny;
+use tracing::Instrument;
 
 use super::{account::Account, transmit::Transmission};
 use crate::{
@@ -35,11 +36,15 @@ pub(super) async fn enqueue(
     let (stored, commit) = oneshot::channel();
     let number = ticket.number;
     account.sending.waiters.lock().insert(number, ended);
+    account.keep_span(number, tracing::info_span!("send"));
     // In a task of its own, so that a caller who gives up cannot leave the lane blocked.
     account.spawn(|account| async move {
         let commit = account.state.store.commit(batch).await;
-        if !matches!(commit, Ok(true)) {
+        if matches!(commit, Ok(true)) {
+            account.outbox.depth.add(1);
+        } else {
             account.sending.waiters.lock().remove(&number);
+            account.take_span(number);
         }
         let cursor = account.outbox.release(ticket);
         drop(stored.send(commit));
@@ -63,7 +68,11 @@ async fn work(account: &Arc<Account>, mut cursor: Cursor) -> Option<()> {
     loop {
         let (mut rows, _) = account.next_rows(&account.outbox, &cursor, 1).await?;
         let row: Row<PendingSend> = rows.pop()?;
-        let outcome = Transmission::new(account, &row).run().await?;
+        let span = account
+            .take_span(row.number)
+            .unwrap_or_else(|| tracing::info_span!(parent: None, "send"));
+        let outcome = Transmission::new(account, &row).run().instrument(span).await?;
+        account.outbox.depth.add(-1);
         cursor.done = row.number;
         finish(account, row, outcome).await;
         yield_now().await;

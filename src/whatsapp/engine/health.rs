@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, Utc};
 
-use super::account::Account;
+use super::account::{Account, Role};
 use crate::{AccountId, hooks::LinkState};
 
 /// How an account is doing. A quiet account is not a dead one: look at `link`, not `last_inbound`.
@@ -11,6 +11,8 @@ use crate::{AccountId, hooks::LinkState};
 pub struct AccountHealth {
     /// The account.
     pub account: AccountId,
+    /// Whether this node runs it. On a shared store, all else is only this node's view.
+    pub runs_here: bool,
     /// Its connection.
     pub link: LinkState,
     /// When a message last arrived in this run.
@@ -30,6 +32,7 @@ impl AccountHealth {
         Self {
             account,
             link,
+            runs_here: false,
             last_inbound: None,
             busy_sessions: 0,
             busy_chats: 0,
@@ -45,6 +48,7 @@ impl AccountHealth {
         Self {
             account: account.state.account.clone(),
             link,
+            runs_here: account.role != Role::Standby && !account.has_lost_lease(),
             last_inbound: vitals.last_inbound,
             busy_sessions: if has_ended { 0 } else { account.inbox.busy_lanes() },
             busy_chats: if has_ended { 0 } else { account.outbox.busy_lanes() },

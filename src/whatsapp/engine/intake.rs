@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use futures::{StreamExt, channel::mpsc};
 
+use tracing::Instrument;
+
 use super::{account::Account, admission::Admission, posting::Posting, receipts, turns};
 use crate::{
     Address, StoreError,
@@ -110,7 +112,12 @@ async fn decide(account: &Account, arrivals: &[Arrival]) -> Result<Entries, Stor
     let mut admission = Admission::begin(account).await?;
     for arrival in arrivals {
         match arrival {
-            Arrival::Message(message) => admission.decide(message).await?,
+            Arrival::Message(message) => {
+                let span =
+                    tracing::info_span!(parent: None, "message", account = %account.state.account);
+                admission.decide(message).instrument(span.clone()).await?;
+                admission.trace_new_turns(&span);
+            }
             Arrival::Alias { hidden, phone } => admission.alias(hidden, phone).await?,
         }
     }

@@ -2,7 +2,7 @@
 
 use std::{fs::File, io::Read, path::Path, sync::Arc, time::Duration};
 
-use super::account::Account;
+use super::{account::Account, shared::Shared};
 use crate::{
     TransportErrorKind,
     actions::{Attachment, AttachmentSource, Refusal},
@@ -32,14 +32,27 @@ pub(super) async fn load(
     rules: &Rules,
     attachment: &Attachment,
 ) -> Result<OutgoingMedia, Refusal> {
-    let limit = rules.policy.settings.media_max_bytes;
+    Ok(OutgoingMedia {
+        bytes: read(&account.shared, attachment, rules.policy.settings.media_max_bytes).await?,
+        kind: attachment.kind,
+        mime_type: attachment.mime_type.clone(),
+        file_name: attachment.file_name.as_deref().and_then(bare_name),
+        caption: String::new(),
+    })
+}
+
+pub(super) async fn read(
+    shared: &Shared,
+    attachment: &Attachment,
+    limit: u64,
+) -> Result<Arc<[u8]>, Refusal> {
     let bytes = match &attachment.source {
         AttachmentSource::Bytes(bytes) => Arc::clone(bytes),
         AttachmentSource::File(path) => {
-            let root = account.shared.parts.options.media_root.clone();
+            let root = shared.parts.options.media_root.clone();
             let root = root.ok_or_else(|| Refusal::invalid("the channel has no media root"))?;
             let path = path.clone();
-            let bytes = unblock(&*account.shared.spawner, move || read_under(&root, &path, limit));
+            let bytes = unblock(&*shared.spawner, move || read_under(&root, &path, limit));
             // One message for every cause, so that a model cannot probe for what exists elsewhere.
             let bytes = bytes.await.ok().flatten();
             bytes.ok_or_else(|| Refusal::invalid("there is no such file under the media root"))?
@@ -50,13 +63,7 @@ pub(super) async fn load(
             format!("the attachment is empty, or over the limit of {limit} bytes (mediaMaxMb)");
         return Err(Refusal::invalid(detail));
     }
-    Ok(OutgoingMedia {
-        kind: attachment.kind,
-        mime_type: attachment.mime_type.clone(),
-        file_name: attachment.file_name.as_deref().and_then(bare_name),
-        caption: String::new(),
-        bytes,
-    })
+    Ok(bytes)
 }
 
 /// Reads one byte more than `limit` at most. Links are resolved before the path is judged.

@@ -24,7 +24,7 @@ use crate::{
 /// How often a message may pass between sessions, replies included.
 const MAX_HOPS: u8 = 4;
 
-pub(crate) async fn perform(
+pub(super) async fn perform(
     account: &Arc<Account>,
     request: ActionRequest,
 ) -> Result<Sent, SendError> {
@@ -41,6 +41,9 @@ pub(crate) async fn post(account: &Arc<Account>, entries: Entries) -> Result<boo
     account.spawn(|account| async move {
         let mut posting = Posting::new(&account, entries);
         let commit = account.state.store.commit(std::mem::take(&mut posting.batch)).await;
+        if matches!(commit, Ok(false)) {
+            posting.withdraw(&account);
+        }
         turns::start_lanes(&account, posting.finish(&account).await);
         drop(stored.send(commit));
     });

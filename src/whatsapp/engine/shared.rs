@@ -16,7 +16,7 @@ use crate::{
     hooks::{Dispatcher, HookContext},
     routing::ConfigResolver,
     runtime::{Clock, Spawner},
-    store::StateStore,
+    state::{Cluster, StateStore},
     sync::KeyedLock,
     whatsapp::{
         AccessPolicy, CHANNEL_ID, Wording, extension::Extension, records::State, rules::Rules,
@@ -63,6 +63,8 @@ impl Default for Options {
 pub(crate) struct Shared {
     pub(crate) parts: Parts,
     pub(crate) spawner: Arc<dyn Spawner>,
+    /// Set if several nodes share the store.
+    pub(super) cluster: Option<Arc<dyn Cluster>>,
     pub(super) agent: Arc<dyn Agent>,
     pub(super) channel: Weak<dyn Channel>,
     /// A session such as `main` has a lane on each account, and its turns must not overlap.
@@ -87,6 +89,7 @@ impl Shared {
         Self {
             turn_slots: Semaphore::new(parts.options.concurrent_turns),
             sessions: KeyedLock::default(),
+            cluster: parts.state.cluster(),
             current: RwLock::new(compile(config)),
             parts,
             spawner,

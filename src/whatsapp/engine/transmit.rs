@@ -258,6 +258,10 @@ impl<'a> Transmission<'a> {
     }
 
     async fn call(&self, part: &Outgoing) -> Result<MessageId, TransportError> {
+        // A node that was frozen may wake here, with all its checks and writes behind it.
+        if self.account.has_lost_lease() {
+            std::future::pending::<()>().await;
+        }
         let is_upload = matches!(part.payload, Payload::Media(_));
         let limit = if is_upload { UPLOAD_TIMEOUT } else { SEND_TIMEOUT };
         let sending = self.account.transport.send(part.clone());

@@ -5,6 +5,8 @@ use std::{
     time::Duration,
 };
 
+use tracing::Instrument;
+
 use super::{
     account::{Account, Durability},
     attempt::{self, Attempt},
@@ -17,6 +19,7 @@ use crate::{
     hooks::NoteCode,
     runtime::{backoff, between, later, unless, yield_now},
     sync::Flag,
+    telemetry,
     whatsapp::extension::Entries,
     whatsapp::records::{
         inbox::{self, DeadTurn, PendingTurn, Work},
@@ -79,7 +82,11 @@ impl Lane<'_> {
     async fn work(&mut self) -> Option<()> {
         loop {
             let mut row = self.next_turn().await?;
-            self.see_through(&mut row).await?;
+            let parent =
+                self.account.take_span(row.number).and_then(|span| Some((span.id()?, span)));
+            let span = tracing::info_span!(parent: parent.as_ref().map(|(id, _)| id.clone()), "turn", id = row.value.id);
+            self.see_through(&mut row).instrument(span).await?;
+            self.account.inbox.depth.add(-1);
             self.cursor.done = row.number;
             if self.follow_up.is_raised() {
                 yield_now().await;
@@ -147,7 +154,9 @@ impl Lane<'_> {
         if batch.is_empty() {
             return;
         }
+        self.account.inbox.depth.add(-(batch.len() as i64));
         for row in &batch {
+            self.account.take_span(row.number);
             head.value.messages.extend_from_slice(&row.value.messages);
             head.value.history.extend_from_slice(&row.value.history);
         }
@@ -214,6 +223,7 @@ impl Lane<'_> {
         let account = self.account;
         // Not lowered if the task is cut short, which is how a stop knows that it was not clean.
         account.running_turns.fetch_add(1, Relaxed);
+        let start = telemetry::IS_ON.then(|| account.clock().now());
         let attempt = match &turn.work {
             Work::Turn => Some(attempt::run(account, turn, &self.follow_up).await),
             Work::Sealed => Box::pin(attempt::sealed(account, turn, None)).await.map(|reply| {
@@ -227,6 +237,10 @@ impl Lane<'_> {
             }
         };
         account.running_turns.fetch_sub(1, Relaxed);
+        if let Some(start) = start.filter(|_| turn.work == Work::Turn) {
+            telemetry::observe("wa_channel_turn_wait_seconds", between(turn.arrived_at, start));
+            telemetry::observe("wa_channel_turn_seconds", between(start, account.clock().now()));
+        }
         attempt
     }
 

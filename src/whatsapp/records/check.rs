@@ -4,9 +4,10 @@ use std::ops::Range;
 
 use serde::de::{DeserializeOwned, IgnoredAny};
 
-use super::{Key, boot, contacts, control, inbox, outbox, sent, status};
+use super::{Key, boot, contacts, control, inbox, mail, outbox, sent, status};
 use crate::{
-    Address, MessageId, bindings::Mark, config::ThreadLimits, hooks::Spawned, message::Message,
+    Address, MessageId, SendError, Sent, bindings::Mark, config::ThreadLimits, hooks::Spawned,
+    message::Message,
 };
 
 /// A record that could not be read would hold up whatever needs it, for good.
@@ -20,6 +21,9 @@ pub(crate) fn readable(key: &str, value: &[u8]) -> Result<(), serde_json::Error>
         outbox::OUTBOX => as_a::<outbox::PendingSend>,
         control::PAUSES => as_a::<control::Pause>,
         control::APPROVED | "met" | "typed" => as_a::<Address>,
+        mail::ASKS => as_a::<mail::Ask>,
+        mail::MAIL => as_a::<Vec<mail::Parcel>>,
+        "answer" => as_a::<Result<Sent, SendError>>,
         "boot" => as_a::<boot::Boot>,
         "drops" => as_a::<Vec<status::RecentDrop>>,
         "ext" => as_a::<IgnoredAny>,

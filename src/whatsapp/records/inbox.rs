@@ -41,6 +41,9 @@ pub(crate) struct PendingTurn {
     /// Attempts that no longer count against it: cut short by a stop, or made before a retry.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) forgiven: u32,
+    /// The trace of the message that caused it.
+    #[serde(skip)]
+    pub(crate) span: Option<tracing::Span>,
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -69,6 +72,7 @@ impl PendingTurn {
             arrived_at,
             attempts: 0,
             forgiven: 0,
+            span: None,
         }
     }
 

@@ -6,6 +6,7 @@ pub(crate) mod contacts;
 pub(crate) mod control;
 pub(crate) mod history;
 pub(crate) mod inbox;
+pub(crate) mod mail;
 pub(crate) mod outbox;
 pub(crate) mod queue;
 pub(crate) mod seen;

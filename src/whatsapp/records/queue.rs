@@ -9,11 +9,16 @@ use std::{
 };
 
 use foldhash::HashMap;
+use futures::{TryStreamExt, future::ready};
 use parking_lot::Mutex;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::{Key, State};
-use crate::{StoreError, sync::Flag};
+use crate::{
+    StoreError,
+    sync::Flag,
+    telemetry::{self, Depth},
+};
 
 /// Numbers that only grow, across restarts too: the account's boot count, then a counter.
 pub(crate) struct Sequence {
@@ -44,6 +49,8 @@ impl Sequence {
 
 pub(crate) struct Queue {
     state: State,
+    /// Its users count the rows that they add and remove.
+    pub(crate) depth: Depth,
     prefix: Key,
     sequence: Arc<Sequence>,
     lanes: Mutex<HashMap<Arc<str>, Lane>>,
@@ -95,8 +102,14 @@ pub(crate) struct Row<T> {
 }
 
 impl Queue {
-    pub(crate) fn new(state: State, kind: &str, sequence: Arc<Sequence>) -> Self {
-        Self { prefix: state.key(kind), state, sequence, lanes: Mutex::default() }
+    pub(crate) fn new(state: State, kind: &'static str, sequence: Arc<Sequence>) -> Self {
+        Self {
+            depth: Depth::new(kind),
+            prefix: state.key(kind),
+            state,
+            sequence,
+            lanes: Mutex::default(),
+        }
     }
 
     pub(crate) fn reserve(&self, lane: &str) -> Ticket {
@@ -116,6 +129,10 @@ impl Queue {
 
     /// Returns a cursor for each lane that earlier boots left rows in.
     pub(crate) async fn recover(&self) -> Result<Vec<Cursor>, StoreError> {
+        if telemetry::IS_ON {
+            let rows = self.state.all::<IgnoredAny>(self.prefix.clone());
+            self.depth.add(rows.try_fold(0, |count, _| ready(Ok(count + 1))).await?);
+        }
         let (mut cursors, mut after) = (Vec::new(), None);
         loop {
             let page = self.state.scan::<IgnoredAny>(&self.prefix, after.as_ref(), 1).await?;

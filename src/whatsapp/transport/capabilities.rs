@@ -32,6 +32,9 @@ pub struct Capabilities {
     pub typing_marks_read: bool,
     /// It can mark a message read.
     pub read_receipts: bool,
+    /// It holds no socket, and its events can reach any node, as a webhook's do. On a shared store
+    /// it is then connected on every node.
+    pub receives_anywhere: bool,
     /// Its longest text, in UTF-16 units. Text is split to this or `textChunkLimit`, if lower.
     #[builder(default = usize::MAX)]
     pub max_text: usize,

@@ -93,7 +93,7 @@ impl fmt::Debug for Ack {
 }
 
 /// How far a message that we sent has got. Receipts may repeat and come in any order.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Receipt {
     /// The message.
@@ -127,7 +127,7 @@ impl Receipt {
 /// hello.alt = Some("+15550000002".parse()?);
 /// # Ok::<(), wa_channel::BoxError>(())
 /// ```
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct InboundMessage {
     /// Its id.
@@ -199,7 +199,7 @@ impl InboundMessage {
 }
 
 /// The things that an [`InboundMessage`] can be. Only content starts a turn.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 #[expect(clippy::large_enum_variant, reason = "nearly every message is content")]
 pub enum Inbound {

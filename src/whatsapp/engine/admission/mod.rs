@@ -82,6 +82,12 @@ impl<'a> Admission<'a> {
         Ok(entries)
     }
 
+    /// Makes `span` the parent of the turns that the last message caused.
+    pub(super) fn trace_new_turns(&mut self, span: &tracing::Span) {
+        let untraced = self.ledger.turns.iter_mut().rev().take_while(|turn| turn.span.is_none());
+        untraced.for_each(|turn| turn.span = Some(span.clone()));
+    }
+
     pub(super) async fn decide(&mut self, inbound: &InboundMessage) -> Result<(), StoreError> {
         let mut context = self.account.context();
         context.chat = Some(inbound.chat.clone());

@@ -1,0 +1,161 @@
+//! Sends and jobs that are asked for where the account does not run.
+
+use std::{sync::Arc, time::Duration};
+
+use foldhash::HashSet;
+use parking_lot::Mutex;
+
+use super::{
+    account::{Account, Durability},
+    media,
+    posting::Posting,
+    requests,
+    shared::Shared,
+    turns,
+};
+use crate::{
+    AccountId,
+    actions::{ActionKind, AttachmentSource, SendError, Sent},
+    channel::ActionRequest,
+    hooks::{nested, nesting},
+    runtime::{later, unless},
+    state::{self, Cluster, Key},
+    whatsapp::{
+        extension::Entries,
+        records::mail::{self, ASKS, Ask, ForwardedAction},
+    },
+};
+
+/// How many of an account's asks are in hand at once.
+const PAGE: usize = 256;
+/// How long after a send's deadline its caller still waits, for a try that began just before it.
+const LAST_TRY: Duration = Duration::from_secs(90);
+const ANSWER_LIFETIME: Duration = Duration::from_secs(3600);
+
+/// Leaves host code's action for whichever node holds `account`, and waits for the result.
+pub(super) async fn forward(
+    shared: &Shared,
+    cluster: &dyn Cluster,
+    account: &AccountId,
+    request: ActionRequest,
+) -> Result<Sent, SendError> {
+    let ActionRequest { mut action, session, agent, idempotency_key, parent, .. } = request;
+    action.check()?;
+    // The same path may be another file on the holder's disk.
+    if let ActionKind::Send(text) = &mut action.kind
+        && let Some(attachment) = &mut text.attachment
+    {
+        let limit = shared.config().settings(account).media_max_bytes;
+        attachment.source = AttachmentSource::Bytes(media::read(shared, attachment, limit).await?);
+    }
+    let (state, token) = (shared.state(account), format!("{:032x}", fastrand::u128(..)));
+    let deadline = later(state.clock.now(), shared.parts.options.send_deadline);
+    let answer = mail::answer(&state, &token);
+    let ask = ForwardedAction {
+        token,
+        action,
+        session,
+        agent,
+        idempotency_key,
+        parent,
+        nesting: nesting(),
+        deadline,
+    };
+    let mut answered = cluster.appended(answer.as_str());
+    cluster.append(state.key(ASKS).as_str(), state::encode(&Ask::Action(ask.into()), None)).await?;
+    while state.clock.now() < later(deadline, LAST_TRY) {
+        std::mem::replace(&mut answered, Box::pin(async {})).await;
+        answered = cluster.appended(answer.as_str());
+        // The send is stored, so an outage of the store is only waited out.
+        if let Some((_, outcome)) =
+            state.scan(&answer, None, 1).await.ok().and_then(|mut rows| rows.pop())
+        {
+            return outcome;
+        }
+    }
+    Err(SendError::StillQueued)
+}
+
+/// Deals with what has been asked of the account, until it stops.
+pub(super) async fn serve(account: Arc<Account>) {
+    let (prefix, in_hand) = (account.state.key(ASKS), Arc::new(Mutex::new(HashSet::default())));
+    let serving = async {
+        loop {
+            let more =
+                account.shared.cluster.as_ref().map(|cluster| cluster.appended(prefix.as_str()));
+            // Taken before the scan, so that a row which ends during it is not started again.
+            let was_in_hand: HashSet<Key> = in_hand.lock().clone();
+            let mut rows = account.persist(|| account.state.scan::<Ask>(&prefix, None, PAGE)).await;
+            rows.retain(|(key, _)| !was_in_hand.contains(key));
+            if rows.is_empty() {
+                more?.await;
+            }
+            for (key, ask) in rows {
+                take(&account, key, ask, &in_hand).await;
+            }
+        }
+    };
+    unless::<Option<()>>(account.status.until(|status| status.is_stopping()), serving).await;
+}
+
+async fn take(account: &Arc<Account>, key: Key, ask: Ask, in_hand: &Arc<Mutex<HashSet<Key>>>) {
+    in_hand.lock().insert(key.clone());
+    let in_hand = Arc::clone(in_hand);
+    // In a task of its own, which a stop waits for.
+    account.spawn(|account| async move {
+        match ask {
+            Ask::Action(ask) => {
+                if !perform(&account, *ask).await {
+                    return;
+                }
+                account.save(Durability::Soon, |changes| changes.delete(key.clone())).await;
+            }
+            Ask::Turns(turns) => {
+                let mut changes = account.state.changes();
+                changes.delete(key.clone());
+                let entries = Entries { batch: changes.into_batch(), turns, ..Entries::default() };
+                turns::start_lanes(
+                    &account,
+                    Posting::new(&account, entries).commit(&account).await,
+                );
+            }
+        }
+        in_hand.lock().remove(&key);
+    });
+}
+
+/// Says whether the ask is done with. If not, the account is stopping, and its next holder repeats
+/// it under the same key.
+async fn perform(account: &Arc<Account>, ask: ForwardedAction) -> bool {
+    let ForwardedAction {
+        token,
+        action,
+        session,
+        agent,
+        idempotency_key,
+        parent,
+        nesting,
+        deadline,
+    } = ask;
+    let idempotency_key = Some(idempotency_key.unwrap_or_else(|| format!("ask:{token}")));
+    let request =
+        ActionRequest { agent, idempotency_key, parent, ..ActionRequest::new(session, action) };
+    let outcome = loop {
+        if account.clock().now() >= deadline {
+            return true;
+        }
+        match nested(nesting, requests::perform(account, request.clone())).await {
+            Err(SendError::StillQueued | SendError::NotRunning) => return false,
+            Err(SendError::Store(_)) => account.clock().sleep(Duration::from_secs(1)).await,
+            outcome => break outcome,
+        }
+    };
+    if let Some(cluster) = &account.shared.cluster {
+        let (prefix, expires_at) =
+            (mail::answer(&account.state, &token), later(account.clock().now(), ANSWER_LIFETIME));
+        account
+            .persist(|| cluster.append(prefix.as_str(), state::encode(&outcome, Some(expires_at))))
+            .await;
+    }
+    true
+}

@@ -1,0 +1,102 @@
+//! Where events can arrive on any node, they all go through the store, so that the account's holder
+//! takes them in one order.
+
+use std::sync::Arc;
+
+use futures::{
+    SinkExt, StreamExt,
+    channel::{mpsc, oneshot},
+};
+
+use super::{
+    account::{Account, Durability},
+    intake::QUEUE_LENGTH,
+};
+use crate::{
+    hooks::NoteCode,
+    state::{self, Cluster},
+    whatsapp::{
+        records::mail::{MAIL, Parcel},
+        transport::{Ack, TransportEvent},
+    },
+};
+
+/// How many rows go to intake at once.
+const PAGE: usize = 64;
+
+/// Stores what arrives on this node, and only then acknowledges it.
+pub(super) async fn post(
+    account: &Account,
+    cluster: &dyn Cluster,
+    events: mpsc::Receiver<TransportEvent>,
+) {
+    let (mut events, prefix) = (events.ready_chunks(QUEUE_LENGTH), account.state.key(MAIL));
+    while let Some(ready) = events.next().await {
+        let (mut parcels, mut acks) = (Vec::new(), Vec::new());
+        for event in ready {
+            match event {
+                TransportEvent::Messages(mut messages) => {
+                    messages.iter_mut().for_each(|message| message.tidy());
+                    parcels.push(Parcel::Messages(messages));
+                }
+                TransportEvent::Alias { hidden, phone } => {
+                    parcels.push(Parcel::Alias { hidden, phone })
+                }
+                TransportEvent::Receipt(receipt) => parcels.push(Parcel::Receipt(receipt)),
+                TransportEvent::Ack(ack) => acks.push(ack),
+                TransportEvent::Malformed(detail) => {
+                    account.note(account.context(), NoteCode::Malformed, detail).await
+                }
+                TransportEvent::LinkedAs(_) | TransportEvent::Link(_) => {}
+            }
+        }
+        if !parcels.is_empty() {
+            parcels.splice(0..0, account.rules().policy.me().cloned().map(Parcel::Me));
+            let row = state::encode(&parcels, None);
+            account.persist(|| cluster.append(prefix.as_str(), row.clone())).await;
+        }
+        acks.into_iter().for_each(Ack::fire);
+    }
+}
+
+/// Hands stored events to intake. With no cluster, it ends when those that an import left are gone.
+pub(super) async fn collect(
+    account: &Arc<Account>,
+    mut intake: mpsc::Sender<TransportEvent>,
+) -> Option<()> {
+    let prefix = account.state.key(MAIL);
+    loop {
+        let more = account.shared.cluster.as_ref().map(|cluster| cluster.appended(prefix.as_str()));
+        // Always from the start: a row that was numbered earlier can be committed later.
+        let rows = account.persist(|| account.state.scan::<Vec<Parcel>>(&prefix, None, PAGE)).await;
+        if rows.is_empty() {
+            more?.await;
+            continue;
+        }
+        let (keys, parcels): (Vec<_>, Vec<_>) = rows.into_iter().unzip();
+        for parcel in parcels.into_iter().flatten() {
+            match parcel {
+                Parcel::Me(me) if account.rules().policy.me().is_none() => {
+                    account.refresh_rules(Some(me))
+                }
+                parcel => intake.feed(parcel.into()).await.ok()?,
+            }
+        }
+        let (stored, is_stored) = oneshot::channel();
+        intake
+            .send(TransportEvent::Ack(Ack::new(|| stored.send(()).unwrap_or_default())))
+            .await
+            .ok()?;
+        match is_stored.await {
+            Ok(()) => {
+                account
+                    .save(Durability::Soon, |changes| {
+                        keys.iter().for_each(|key| changes.delete(key.clone()))
+                    })
+                    .await
+            }
+            // Intake has reported a panic. The rows stay, and are tried again.
+            Err(_) => more?.await,
+        }
+    }
+}

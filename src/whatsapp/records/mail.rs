@@ -1,0 +1,67 @@
+//! What is left for an account by those who do not run it: other nodes, and the admin commands.
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use super::{Key, State, inbox::PendingTurn};
+use crate::{
+    Action, Address, AgentId, Peer, SessionKey,
+    whatsapp::transport::{InboundMessage, Receipt, TransportEvent},
+};
+
+/// Rows of [`Parcel`]s, taken strictly in order.
+pub(crate) const MAIL: &str = "mail";
+/// Rows that each hold an [`Ask`], which may be dealt with side by side.
+pub(crate) const ASKS: &str = "asks";
+
+/// Something that arrived on some node, and has not met the access policy yet.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Parcel {
+    Messages(Vec<InboundMessage>),
+    Alias {
+        hidden: Address,
+        phone: Address,
+    },
+    Receipt(Receipt),
+    /// The linked number, as the node that received the rest knew it.
+    Me(Peer),
+}
+
+impl From<Parcel> for TransportEvent {
+    fn from(parcel: Parcel) -> Self {
+        match parcel {
+            Parcel::Messages(messages) => Self::Messages(messages),
+            Parcel::Alias { hidden, phone } => Self::Alias { hidden, phone },
+            Parcel::Receipt(receipt) => Self::Receipt(receipt),
+            Parcel::Me(me) => Self::LinkedAs(me),
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Ask {
+    /// Host code's action, whose caller waits on another node.
+    Action(Box<ForwardedAction>),
+    /// Turns and jobs for the inbox.
+    Turns(Vec<PendingTurn>),
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct ForwardedAction {
+    /// Names the answer. It is the idempotency key too, where the caller gave none.
+    pub(crate) token: String,
+    pub(crate) action: Action,
+    pub(crate) session: SessionKey,
+    pub(crate) agent: Option<AgentId>,
+    pub(crate) idempotency_key: Option<String>,
+    pub(crate) parent: Option<SessionKey>,
+    pub(crate) nesting: u8,
+    pub(crate) deadline: DateTime<Utc>,
+}
+
+/// The prefix of the row that holds an action's result.
+pub(crate) fn answer(state: &State, token: &str) -> Key {
+    state.key("answer").text(token)
+}
