@@ -26,6 +26,9 @@ pub enum AdminError {
     /// An import needs a store that holds nothing yet.
     #[error("the store already holds data; import into a new one")]
     NotEmpty,
+    /// An import into a shared store needs all of its nodes stopped.
+    #[error("nodes are running on this database; stop them for the import")]
+    InUse,
     /// An account did not start again after an import, which is complete.
     #[error("the import is complete, but an account did not start again: {0}")]
     Restart(#[from] ChannelError),

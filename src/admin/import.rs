@@ -61,11 +61,14 @@ impl Admin {
     /// that is refused. A running host's accounts stop for the import, and start again after it.
     ///
     /// # Errors
-    /// If the file is bad or the store is not empty, and then nothing has changed. After any other
-    /// error no channel starts on the store until the import has been run again.
+    /// If the file is bad, the store is not empty or nodes share it, and then nothing has changed.
+    /// After any other error no channel starts on the store until the import has been run again.
     pub async fn import(&self, path: impl AsRef<Path>) -> Result<u64, AdminError> {
         let count = count_records(path.as_ref(), &*self.progress).await?;
         self.check_empty().await?;
+        if !self.holders().await?.is_empty() {
+            return Err(AdminError::InUse);
+        }
         let Some(engine) = self.engine.upgrade() else {
             return self.fill(path.as_ref()).await.map(|()| count);
         };

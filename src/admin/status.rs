@@ -1,5 +1,7 @@
 //! How each account stands, and its dead letters.
 
+use std::collections::BTreeMap;
+
 use chrono::{DateTime, Utc};
 use futures::{Stream, StreamExt, TryStreamExt, future::ready};
 use serde::Serialize;
@@ -9,10 +11,11 @@ use crate::{
     AccountId, SessionKey,
     hooks::LinkState,
     message::Message,
-    state::{self, State},
+    state::{self, Holder, State},
     whatsapp::records::{
         control::PAUSES,
         inbox::{self, DEAD_LETTERS, DeadTurn, INBOX, PendingTurn},
+        mail::{ASKS, MAIL},
         outbox::OUTBOX,
         status,
     },
@@ -31,6 +34,9 @@ pub struct AccountStatus {
     /// Its connection. It serializes as one word, so that no QR or pairing code is printed.
     #[serde(serialize_with = "link_name")]
     pub link: LinkState,
+    /// The node that runs it, on a store that nodes share.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node: Option<String>,
     /// What is wrong, if the link is down or the store is failing.
     pub problem: Option<String>,
     /// When a message last arrived in this run.
@@ -76,25 +82,36 @@ impl Admin {
     /// If the store fails.
     pub async fn status(&self) -> Result<Vec<AccountStatus>, AdminError> {
         let health = self.engine.upgrade().map(|engine| engine.health()).unwrap_or_default();
-        let mut accounts: std::collections::BTreeMap<_, _> =
+        let mut accounts: BTreeMap<_, _> =
             self.accounts().await?.into_iter().map(|account| (account, None)).collect();
         accounts.extend(health.into_iter().map(|health| (health.account.clone(), Some(health))));
-        let mut all = Vec::new();
+        let (mut all, mut holders) = (Vec::new(), self.holders().await?);
         for (account, health) in accounts {
+            let holder = holders.remove(&account);
+            let elsewhere =
+                holder.as_ref().filter(|_| !health.as_ref().is_some_and(|it| it.runs_here));
             let state = self.records(&account);
-            let link =
-                health.as_ref().map_or(LinkState::Stopped(None), |health| health.link.clone());
+            let link = match elsewhere {
+                Some(Holder { trouble: None, .. }) => LinkState::Connected,
+                Some(_) => LinkState::Connecting,
+                None => health.as_ref().map_or(LinkState::Stopped(None), |it| it.link.clone()),
+            };
             let link_problem = match &link {
                 LinkState::Reconnecting { cause, .. } | LinkState::Stopped(Some(cause)) => {
                     Some(format!("{}: {cause}", cause.kind))
                 }
-                _ => None,
+                _ => elsewhere.and_then(|holder| holder.trouble.clone()),
             };
+            let mut inbox = 0;
+            for kind in [INBOX, MAIL, ASKS] {
+                inbox += self.count(&state, kind).await?;
+            }
             all.push(AccountStatus {
                 link,
                 last_inbound: health.as_ref().and_then(|health| health.last_inbound),
                 problem: health.and_then(|health| health.store_error).or(link_problem),
-                inbox: self.count(&state, INBOX).await?,
+                inbox,
+                node: holder.map(|holder| holder.node),
                 outbox: self.count(&state, OUTBOX).await?,
                 dead_letter_count: self.count(&state, DEAD_LETTERS).await?,
                 dead_letters: self.dead_letters(&account).take(SHOWN).try_collect().await?,
@@ -166,6 +183,12 @@ impl Admin {
             })
         });
         edited.await
+    }
+
+    pub(super) async fn holders(&self) -> Result<BTreeMap<AccountId, Holder>, AdminError> {
+        let Some(cluster) = self.state.cluster() else { return Ok(BTreeMap::new()) };
+        let holders = cluster.holders().await?.into_iter();
+        Ok(holders.map(|holder| (holder.account.clone(), holder)).collect())
     }
 
     async fn count(&self, state: &State, kind: &str) -> Result<u64, AdminError> {

@@ -6,7 +6,7 @@ use futures::channel::oneshot;
 
 use super::{account::Account, posting::Posting, sending, turns};
 use crate::{
-    StoreError, StoreErrorKind,
+    SessionKey, StoreError, StoreErrorKind,
     actions::{ActionKind, Refusal, RefusalReason, SendError, Sent, SessionText, is_silence},
     channel::ActionRequest,
     message::SessionMessage,
@@ -73,8 +73,13 @@ async fn send_to_session(
         ledger.changes.put_for(key, &Once::Ended(Ok(Sent::default())), sent::LIFETIME);
     }
     let rules = account.rules();
-    let is_trusted =
-        message.may_be_trusted && request.turn.as_ref().is_none_or(|turn| turn.is_trusted);
+    // A chat's session can be steered by the people in that chat, whoever has prompted it.
+    let is_main =
+        request.session.agent().is_some_and(|it| SessionKey::main(&it) == request.session);
+    let is_steerable = hops > 1 && !is_main && rules.resolver.is_private(&request.session);
+    let is_trusted = message.may_be_trusted
+        && !is_steerable
+        && request.turn.as_ref().is_none_or(|turn| turn.is_trusted);
     let agent = message.session.agent().unwrap_or_else(|| rules.config.default_agent());
     let route = Route::new(agent, message.session.clone(), MatchedBy::Default);
     let (from, text) = (request.session.clone(), message.text.clone());
