@@ -26,6 +26,8 @@ use crate::{
 
 /// How long a store may be open with no socket: while a host starts or stops, or another command runs.
 const PATIENCE: Duration = Duration::from_secs(10);
+/// A command reads each page once, so a larger cache would only cost memory.
+const CACHE_BYTES: u64 = 2 << 20;
 
 pub(super) async fn run(command: AdminCommand) -> Result<ExitCode, BoxError> {
     let (store, mut request) = command.into_request();
@@ -96,7 +98,7 @@ async fn reach(state: &Location, request: Request) -> Result<BoxStream<'static, 
             return Ok(ask_host(host, &request).await?);
         }
         // Opening waits for the lock a little, so this loop does not spin.
-        match SledStore::open(dir) {
+        match SledStore::with_cache(dir, CACHE_BYTES) {
             Err(error) if error.kind() == StoreErrorKind::Locked && start.elapsed() < PATIENCE => {}
             opened => return Ok(replies(Admin::new(opened?), request).boxed()),
         }

@@ -32,7 +32,7 @@ pub(super) struct Directory {
 }
 
 impl Directory {
-    pub(super) fn open(dir: &Path) -> Result<(Self, Records, Tally)> {
+    pub(super) fn open(dir: &Path, cache_bytes: u64) -> Result<(Self, Records, Tally)> {
         let dir = path::absolute(dir).map_err(failed)?;
         files::create_dir(&dir)?;
         let layout = Layout::new(&dir);
@@ -46,7 +46,7 @@ impl Directory {
         status.write_durably(Status { commits, seal: None })?;
         let log = files::writable().open(&data.log).map_err(at(&data.log))?;
         let mut directory = Self { data, log, synced_blobs: BTreeSet::new(), status, _lock: lock };
-        let (records, tally) = catching(|| directory.recover())?;
+        let (records, tally) = catching(|| directory.recover(cache_bytes))?;
         Ok((directory, records, tally))
     }
 
@@ -78,10 +78,11 @@ impl Directory {
         sled_files::await_release(&self.data)
     }
 
-    fn recover(&mut self) -> Result<(Records, Tally)> {
+    fn recover(&mut self, cache_bytes: u64) -> Result<(Records, Tally)> {
         sled_files::create_dirs(&self.data)?;
         sled_files::remove_half_written(&self.data)?;
-        let records = Records::open(&self.data.sled, Values::open(&self.data.values)?)?;
+        let records =
+            Records::open(&self.data.sled, Values::open(&self.data.values)?, cache_bytes)?;
         let tally = records.recover()?;
         sled_files::secure(&self.data)?;
         self.sync(&records, tally.commits)?;

@@ -52,7 +52,11 @@ impl SledStore {
     /// Each [`StoreErrorKind`](crate::StoreErrorKind) can occur. A store that is damaged, or has
     /// a newer format, is left as it was found.
     pub fn open(dir: impl AsRef<Path>) -> Result<Self, StoreError> {
-        let (directory, records, tally) = Directory::open(dir.as_ref())?;
+        Self::with_cache(dir.as_ref(), records::CACHE_BYTES)
+    }
+
+    pub(crate) fn with_cache(dir: &Path, cache_bytes: u64) -> Result<Self, StoreError> {
+        let (directory, records, tally) = Directory::open(dir, cache_bytes)?;
         let records = Arc::new(records);
         let committer = Arc::new(Committer::start(directory, Arc::clone(&records), tally)?);
         let dir = std::path::absolute(dir).map_err(errors::failed)?.into();

@@ -9,7 +9,7 @@ use super::{
     errors::{Result, at, catching, damaged},
     files,
     layout::{Data, Layout},
-    records::{Records, Tally},
+    records::{CACHE_BYTES, Records, Tally},
     sled_files,
     status::{Status, StatusFile},
     values::Values,
@@ -33,7 +33,7 @@ fn create(layout: &Layout) -> Result<()> {
     let Layout { data, scratch, .. } = layout;
     if !files::exists(&data.root)? {
         sled_files::create_dirs(scratch)?;
-        let records = Records::open(&scratch.sled, Values::open(&scratch.values)?)?;
+        let records = Records::open(&scratch.sled, Values::open(&scratch.values)?, CACHE_BYTES)?;
         records.commit(Tally::default(), &[])?;
         records.flush()?;
         drop(records);
@@ -71,7 +71,7 @@ fn check(layout: &Layout, status: Status) -> Result<u64> {
 fn try_copy(Layout { data, scratch, .. }: &Layout) -> Result<u64> {
     sled_files::await_release(data)?;
     sled_files::copy(data, scratch)?;
-    let records = Records::open(&scratch.sled, Values::open(&data.values)?)?;
+    let records = Records::open(&scratch.sled, Values::open(&data.values)?, CACHE_BYTES)?;
     let tally = records.recover()?;
     if records.digest()? != tally.digest {
         return Err(damaged("some records are missing or out of date"));

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::store::scan_start;
 
-const CACHE_BYTES: u64 = 64 << 20;
+pub(super) const CACHE_BYTES: u64 = 64 << 20;
 const HEAD_KEY: &[u8] = b"head";
 /// Keeps the head's page under 128 KiB, past which sled would move it to a blob file.
 pub(super) const MAX_HEAD_BYTES: usize = 120 << 10;
@@ -45,10 +45,10 @@ pub(super) struct Tally {
 pub(super) type Change<'a> = (&'a [u8], Option<&'a [u8]>);
 
 impl Records {
-    pub(super) fn open(sled_dir: &Path, values: Values) -> Result<Self> {
+    pub(super) fn open(sled_dir: &Path, values: Values, cache_bytes: u64) -> Result<Self> {
         // sled's own flusher would only add syncs, and it logs their errors away.
         let config =
-            sled::Config::new().path(sled_dir).cache_capacity(CACHE_BYTES).flush_every_ms(None);
+            sled::Config::new().path(sled_dir).cache_capacity(cache_bytes).flush_every_ms(None);
         let db = config.open().map_err(from_sled)?;
         let tree = db.open_tree("records").map_err(from_sled)?;
         Ok(Self { db, tree, values, whole: RwLock::new(true) })
