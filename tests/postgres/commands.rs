@@ -6,7 +6,7 @@ use wa_channel::{Address, sim::Simulation, store::SledStore};
 
 use crate::{node, server::database, whatsapp::WhatsApp};
 
-const CONFIG: &str = "{ channels: { whatsapp: { threadBindings: { enabled: true } } } }";
+const CONFIG: &str = "{ channels: { whatsapp: { allowFrom: ['+15550000002'], threadBindings: { enabled: true } } } }";
 
 fn shell(script: &str) -> Output {
     let mut command = Command::new("sh");
@@ -74,9 +74,9 @@ async fn replay_remembers_a_message_from_its_last_run() {
         .unwrap();
     std::fs::write(&log, REPLAY_LINE).unwrap();
     let script =
-        format!("$WA replay --config {} --state {url} < {}", config.display(), log.display());
+        format!("$WA replay --json --config {} --state {url} < {}", config.display(), log.display());
     assert!(printed(&script).contains(r#""turn""#));
     assert!(printed(&script).contains("duplicate"));
 }
 
-const REPLAY_LINE: &str = r#"{"in":{"key":{"remoteJid":"15550000002@s.whatsapp.net","id":"M1"},"message":{"conversation":"hi"}}}"#;
+const REPLAY_LINE: &str = r#"{"key":{"remoteJid":"15550000002@s.whatsapp.net","id":"M1"},"message":{"conversation":"hi"}}"#;

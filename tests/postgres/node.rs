@@ -73,7 +73,7 @@ impl WhatsAppTransport for Link {
 
     async fn send(&self, message: Outgoing) -> Result<MessageId, TransportError> {
         let Payload::Text(text) = message.payload else { panic!("only text is sent") };
-        let (chat, id) = (message.chat.to_string(), message.id.as_ref().map(ToString::to_string));
+        let (chat, id) = (message.chat.jid().to_string(), message.id.as_ref().map(ToString::to_string));
         self.write(Line::Send { chat, text, id })?;
         Ok(message.id.unwrap_or_else(new_id))
     }
@@ -96,7 +96,7 @@ pub(crate) async fn start(url: &str, server: &str, node: u32, accounts: &[&str])
     let settings: serde_json::Map<_, _> =
         accounts.iter().map(|it| (it.to_string(), json!({}))).collect();
     let config = json!({ "channels": { "whatsapp": {
-        "dmPolicy": "open", "allowFrom": ["*"], "accounts": settings, "loopGuard": { "perMinute": 0, "perHour": 0 },
+        "defaultAccount": accounts[0], "sendTo": ["*"], "dmPolicy": "open", "allowFrom": ["*"], "accounts": settings, "loopGuard": { "perMinute": 0, "perHour": 0 },
     } } });
     let mut builder = WhatsAppChannel::builder()
         .config(config.to_string().parse().unwrap())

@@ -25,7 +25,7 @@ pub(crate) async fn database() -> String {
 pub(crate) async fn until(what: &str, mut condition: impl AsyncFnMut() -> bool) -> Duration {
     let start = Instant::now();
     while !condition().await {
-        assert!(start.elapsed() < Duration::from_secs(60), "never saw that {what}");
+        assert!(start.elapsed() < Duration::from_secs(30), "never saw that {what}");
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
     start.elapsed()

@@ -103,8 +103,8 @@ impl WhatsApp {
     fn take(&self, account: &str, node: u32, line: Line) {
         let mut seen = self.seen.lock().unwrap();
         match line {
-            Line::Ack { text } => self.acks.send_modify(|acks| drop(acks.insert(text))),
-            Line::Doubt { text } => drop(seen.doubts.insert(text)),
+            Line::Ack { text } => self.acks.send_modify(|acks| acks.extend([text])),
+            Line::Doubt { text } => seen.doubts.extend([text]),
             Line::Send { chat, text, id } => {
                 seen.last_send.insert(account.into(), (node, Instant::now()));
                 if id.is_none_or(|id| seen.ids.insert(id)) {
