@@ -57,11 +57,11 @@ async fn metrics_count_the_story_and_name_nobody() {
     let expected = [
         ("wa_channel_binding_hits_total", 1.0),
         ("wa_channel_commit_seconds", 1.0),
-        ("wa_channel_drops_total reason=not-allowlisted", 1.0),
-        ("wa_channel_messages_total", 2.0),
+        ("wa_channel_drops_total reason=not-allowed", 1.0),
+        ("wa_channel_messages_total", 1.0),
         ("wa_channel_queue_depth queue=inbox", 0.0),
         ("wa_channel_queue_depth queue=outbox", 0.0),
-        ("wa_channel_sends_total outcome=sent", 2.0),
+        ("wa_channel_sends_total outcome=accepted", 2.0),
         ("wa_channel_turn_seconds", 1.0),
         ("wa_channel_turn_wait_seconds", 1.0),
     ];
@@ -77,7 +77,7 @@ async fn a_reply_is_traced_from_the_message_that_caused_it() {
     let subscriber = tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE);
     let subscriber =
         subscriber.with_span_events(FmtSpan::CLOSE).with_writer(Arc::new(log.reopen().unwrap()));
-    let _tracing = tracing::subscriber::set_default(subscriber.finish());
+    tracing::subscriber::set_global_default(subscriber.finish()).unwrap();
     story().await;
     let log = std::fs::read_to_string(log.path()).unwrap();
     let chain = regex::Regex::new(r"message\{account=default\}:turn\{id=\w+\}:send:").unwrap();

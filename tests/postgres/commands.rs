@@ -73,8 +73,11 @@ async fn replay_remembers_a_message_from_its_last_run() {
     std::fs::write(&config, r#"{ channels: { whatsapp: { allowFrom: ["+15550000002"] } } }"#)
         .unwrap();
     std::fs::write(&log, REPLAY_LINE).unwrap();
-    let script =
-        format!("$WA replay --json --config {} --state {url} < {}", config.display(), log.display());
+    let script = format!(
+        "$WA replay --json --config {} --state {url} < {}",
+        config.display(),
+        log.display()
+    );
     assert!(printed(&script).contains(r#""turn""#));
     assert!(printed(&script).contains("duplicate"));
 }

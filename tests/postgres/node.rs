@@ -73,7 +73,8 @@ impl WhatsAppTransport for Link {
 
     async fn send(&self, message: Outgoing) -> Result<MessageId, TransportError> {
         let Payload::Text(text) = message.payload else { panic!("only text is sent") };
-        let (chat, id) = (message.chat.jid().to_string(), message.id.as_ref().map(ToString::to_string));
+        let (chat, id) =
+            (message.chat.jid().to_string(), message.id.as_ref().map(ToString::to_string));
         self.write(Line::Send { chat, text, id })?;
         Ok(message.id.unwrap_or_else(new_id))
     }
