@@ -5,6 +5,8 @@ mod address;
 mod error;
 mod host;
 mod id;
+#[cfg(doctest)]
+mod manual;
 mod peer;
 mod session_key;
 mod state;
