@@ -1,6 +1,5 @@
 //! Uploads and downloads.
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use futures::TryStreamExt;
 use http::StatusCode;
 use serde_json::json;
@@ -8,7 +7,8 @@ use wa_channel::{
     TransportError,
     TransportErrorKind::*,
     WhatsAppTransport,
-    whatsapp::transport::{Outgoing, Payload},
+    message::MediaKind,
+    whatsapp::transport::{Outgoing, OutgoingMedia, Payload},
 };
 
 use crate::{
@@ -16,10 +16,11 @@ use crate::{
     sending::to_ana,
 };
 
-pub(crate) fn file(kind: &str, mime_type: &str, caption: &str) -> Outgoing {
-    let media = json!({ "kind": kind, "mime_type": mime_type, "file_name": "plan é.pdf",
-        "caption": caption, "bytes": BASE64_STANDARD.encode("contents") });
-    to_ana(Payload::Media(serde_json::from_value(media).unwrap()))
+pub(crate) fn file(kind: MediaKind, mime_type: &str, caption: &str) -> Outgoing {
+    let mut media = OutgoingMedia::new(kind, mime_type, *b"contents");
+    media.file_name = Some("plan é.pdf".into());
+    media.caption = caption.into();
+    to_ana(Payload::Media(media))
 }
 
 pub(crate) async fn download(meta: &Meta, id: &str) -> Result<Vec<u8>, TransportError> {
@@ -30,7 +31,7 @@ pub(crate) async fn download(meta: &Meta, id: &str) -> Result<Vec<u8>, Transport
 async fn a_file_is_uploaded_and_then_sent_by_id() {
     let meta = Meta::start().await;
     let transport = meta.transport();
-    transport.send(file("document", "application/pdf", "The plan")).await.unwrap();
+    transport.send(file(MediaKind::Document, "application/pdf", "The plan")).await.unwrap();
     let upload = meta.calls().remove(0);
     let form =
         json!({ "messaging_product": "whatsapp", "type": "application/pdf", "file": "contents" });
@@ -39,7 +40,7 @@ async fn a_file_is_uploaded_and_then_sent_by_id() {
     let document = json!({ "id": "4001", "caption": "The plan", "filename": "plan é.pdf" });
     assert_eq!(meta.last_body()["document"], document);
 
-    transport.send(file("audio", "audio/ogg; codecs=opus", "")).await.unwrap();
+    transport.send(file(MediaKind::Audio, "audio/ogg; codecs=opus", "")).await.unwrap();
     assert_eq!(meta.last_body()["audio"], json!({ "id": "4001" }));
 }
 
@@ -50,7 +51,10 @@ async fn a_failed_upload_leaves_no_doubt_about_the_message() {
     meta.answer(StatusCode::BAD_GATEWAY);
     meta.refuse(400, 131053);
     for kind in [Retryable, Permanent] {
-        assert_eq!(transport.send(file("image", "image/png", "")).await.unwrap_err().kind, kind);
+        assert_eq!(
+            transport.send(file(MediaKind::Image, "image/png", "")).await.unwrap_err().kind,
+            kind
+        );
     }
     assert!(meta.calls().iter().all(|call| call.uri.ends_with("/media")));
 }

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use wa_channel::{
     WhatsAppTransport,
     cloud::{Change, read_webhook},
+    message::MediaKind,
     whatsapp::transport::{Inbound, InboundMessage, Payload, TransportEvent},
 };
 
@@ -27,11 +28,11 @@ async fn every_kind_of_request_is_accepted_and_recorded() {
     for message in [
         reply,
         hello(ANA_USER_ID),
-        file("image", "image/png", "A caption"),
-        file("video", "video/mp4", "A caption"),
-        file("document", "application/pdf", "A caption"),
-        file("audio", "audio/ogg", ""),
-        file("sticker", "image/webp", ""),
+        file(MediaKind::Image, "image/png", "A caption"),
+        file(MediaKind::Video, "video/mp4", "A caption"),
+        file(MediaKind::Document, "application/pdf", "A caption"),
+        file(MediaKind::Audio, "audio/ogg", ""),
+        file(MediaKind::Sticker, "image/webp", ""),
         to_ana(Payload::Reaction { target: their_message(), emoji: "👍".into() }),
         template(Vec::new()),
         template(vec![name]),

@@ -25,7 +25,7 @@ pub(crate) fn hello(to: &str) -> Outgoing {
 }
 
 pub(crate) fn their_message() -> MessageRef {
-    serde_json::from_value(json!({ "id": "wamid.1", "from_me": false })).unwrap()
+    MessageRef::new(&"wamid.1".parse().unwrap(), false, None)
 }
 
 pub(crate) fn template(components: Vec<Value>) -> Outgoing {

@@ -90,6 +90,15 @@ pub struct OutgoingMedia {
     pub bytes: Arc<[u8]>,
 }
 
+impl OutgoingMedia {
+    /// A file with no name or caption, for testing a transport. Unlike the channel, it checks nothing.
+    #[must_use]
+    pub fn new(kind: MediaKind, mime_type: impl Into<String>, bytes: impl Into<Arc<[u8]>>) -> Self {
+        let (mime_type, bytes) = (mime_type.into(), bytes.into());
+        Self { kind, mime_type, file_name: None, caption: String::new(), bytes }
+    }
+}
+
 impl fmt::Debug for OutgoingMedia {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut media = f.debug_struct("OutgoingMedia");
@@ -112,7 +121,9 @@ pub struct MessageRef {
 }
 
 impl MessageRef {
-    pub(crate) fn new(id: &MessageId, from_me: bool, body: Option<&str>) -> Self {
+    /// A reference with no participant. The start of `body` becomes its preview.
+    #[must_use]
+    pub fn new(id: &MessageId, from_me: bool, body: Option<&str>) -> Self {
         let preview = body.map(|body| clip(body, MAX_PREVIEW_CHARS).into());
         Self { id: id.clone(), from_me, participant: None, preview }
     }
