@@ -5,6 +5,7 @@ mod address;
 mod error;
 mod host;
 mod id;
+mod json;
 #[cfg(doctest)]
 mod manual;
 mod peer;

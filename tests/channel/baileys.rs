@@ -123,6 +123,20 @@ fn an_error_names_the_limit_that_was_passed() {
 }
 
 #[test]
+fn only_a_batch_may_have_a_great_many_values() {
+    let padded = |count: usize| dm(ANA, "hi").field("padding", vec![0; count]).0;
+    let error = |value: Value| parse(&value.to_string()).remove(0).unwrap_err();
+    assert_has(error(padded(250_000)), "250,000 values");
+    assert_has(error(json!(vec![0; 250_001])), "250,000 messages");
+
+    let punctuated = dm(ANA, &"\\\",[{".repeat(100_000)).0;
+    let batch = [padded(200_000), padded(250_000), punctuated];
+    let read = parse(&json!({ "type": "history", "messages": batch }).to_string());
+    let imported: Vec<_> = read.into_iter().map(|read| read.ok().map(|m| m.imported)).collect();
+    assert_eq!(imported, [Some(true), None, Some(true)]);
+}
+
+#[test]
 fn a_timestamp_in_milliseconds_is_not_taken_for_the_far_future() {
     let message = dm(ANA, "hi").field("messageTimestamp", 1_799_053_200_000_i64);
     let read = parse_message(&message.0.to_string()).ok().and_then(|message| message.timestamp);

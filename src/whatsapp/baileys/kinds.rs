@@ -182,6 +182,9 @@ impl Labelled<'_> {
 }
 
 fn flow_label(params_json: &str) -> Option<String> {
+    if crate::json::has_too_many_values(params_json) {
+        return None;
+    }
     let params: Value = serde_json::from_str(params_json).ok()?;
     let mut labels = ["title", "id"].into_iter().filter_map(|field| params[field].as_str());
     labels.find(|label| !label.trim().is_empty()).map(String::from)

@@ -25,7 +25,10 @@ use self::{
     scalars::{Long, Text},
 };
 use super::transport::{InboundMessage, TransportEvent};
-use crate::Address;
+use crate::{
+    Address,
+    json::{MAX_VALUES, has_too_many_values},
+};
 
 /// The longest JSON value that is read, in bytes.
 pub const MAX_JSON_BYTES: usize = 16 << 20;
@@ -53,6 +56,9 @@ impl From<serde_json::Error> for ParseError {
 /// # Errors
 /// If it has no chat or id, a field has the wrong type, or it is past a limit.
 pub fn parse_message(json: &str) -> Result<InboundMessage, ParseError> {
+    if has_too_many_values(json) {
+        return Err(ParseError("the message is over the limit of 250,000 values".into()));
+    }
     read::<Envelope<'_>>(json)?.into_message()
 }
 
@@ -61,6 +67,9 @@ pub fn parse_message(json: &str) -> Result<InboundMessage, ParseError> {
 #[must_use]
 pub fn parse(json: &str) -> Vec<Result<InboundMessage, ParseError>> {
     let each = |list: Vec<&RawValue>, imported: bool| {
+        if list.len() > MAX_VALUES {
+            return vec![Err(ParseError("the list is over the limit of 250,000 messages".into()))];
+        }
         let messages = list.into_iter().map(|item| parse_message(item.get()));
         messages
             .map(|message| message.map(|message| InboundMessage { imported, ..message }))
@@ -68,16 +77,23 @@ pub fn parse(json: &str) -> Vec<Result<InboundMessage, ParseError>> {
     };
     let parsed = if json.trim_start().starts_with('[') {
         read(json).map(|list| each(list, false))
+    } else if has_too_many_values(json) {
+        // Only an upsert may have so many, and each of its messages is checked alone.
+        Ok(match read::<Upsert<'_>>(json) {
+            Ok(upsert) => each(upsert.messages, is_import(upsert.r#type.as_deref())),
+            Err(_) => vec![parse_message(json)],
+        })
     } else {
         read::<Envelope<'_>>(json).map(|mut envelope| match envelope.messages.take() {
-            Some(list) => {
-                let kind = envelope.r#type.as_deref();
-                each(list, kind.is_some_and(|kind| kind != "notify" && kind != "append"))
-            }
+            Some(list) => each(list, is_import(envelope.r#type.as_deref())),
             None => vec![envelope.into_message()],
         })
     };
     parsed.unwrap_or_else(|error| vec![Err(error)])
+}
+
+fn is_import(upsert_type: Option<&str>) -> bool {
+    upsert_type.is_some_and(|kind| kind != "notify" && kind != "append")
 }
 
 /// As [`parse`], in the form that a transport yields.
@@ -114,6 +130,13 @@ fn read<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, ParseError> {
         return Err(ParseError("the value is over the limit of 16 MiB".into()));
     }
     Ok(serde_json::from_str(json)?)
+}
+
+#[derive(Deserialize)]
+struct Upsert<'a> {
+    #[serde(borrow)]
+    r#type: Option<Text<'a>>,
+    messages: Vec<&'a RawValue>,
 }
 
 /// A `WAMessage`, or with `messages`, an upsert.
