@@ -10,8 +10,10 @@ use super::{
     people::{Contacts, Person},
 };
 use crate::{
-    Address,
+    Address, MessageId,
     hooks::DeliveryStatus,
+    id::MAX_ID_BYTES,
+    json::has_too_many_values,
     whatsapp::transport::{InboundMessage, Receipt, TransportEvent},
 };
 
@@ -64,8 +66,12 @@ pub fn read_webhook(body: &[u8]) -> Result<Vec<Change>, NotAWebhook> {
     let text = String::from_utf8_lossy(body);
     let envelope = serde_json::from_str::<Envelope<'_>>(&text).ok();
     let envelope = envelope.filter(|envelope| envelope.object == "whatsapp_business_account");
+    let entries = envelope.ok_or(NotAWebhook)?.entry;
+    if has_too_many_values(&text) {
+        return Ok(vec![Change::Unreadable("the body is over the limit of 250,000 values")]);
+    }
     let mut changes = Vec::new();
-    for entry in envelope.ok_or(NotAWebhook)?.entry {
+    for entry in entries {
         match parse::<Entry<'_>>(entry) {
             Some(entry) => changes.extend(entry.changes.into_iter().map(read_change)),
             None => changes.push(Change::Unreadable("an entry has no list of changes")),
@@ -162,7 +168,7 @@ fn read_message(
     from_me: bool,
     contacts: &Contacts,
 ) -> Result<InboundMessage, Problem> {
-    let id = message_id(&item["id"]).ok_or("has no id")?;
+    let id = own_id(item)?;
     let (phone, user_id) = if from_me { ("to", "to_user_id") } else { ("from", "from_user_id") };
     let person = contacts.complete(Person::read(&item[phone], &item[user_id]));
     let (chat, alt) = match item["group_id"].as_str() {
@@ -183,7 +189,7 @@ fn read_message(
 }
 
 fn read_status(item: &Value) -> Result<Receipt, Problem> {
-    let id = message_id(&item["id"]).ok_or("has no id")?;
+    let id = own_id(item)?;
     Ok(match item["status"].as_str() {
         Some("sent") => Receipt::new(id, DeliveryStatus::Sent),
         Some("delivered") => Receipt::new(id, DeliveryStatus::Delivered),
@@ -191,6 +197,13 @@ fn read_status(item: &Value) -> Result<Receipt, Problem> {
         Some("failed") => Receipt::failed(id, GraphError::read(&item["errors"][0]).into_failure()),
         _ => return Err("is of an unknown kind"),
     })
+}
+
+fn own_id(item: &Value) -> Result<MessageId, Problem> {
+    if item["id"].as_str().is_some_and(|id| id.len() > MAX_ID_BYTES) {
+        return Err("has an id over the limit of 512 bytes");
+    }
+    message_id(&item["id"]).ok_or("has no id")
 }
 
 /// Somebody whom we wrote to by number may answer under their user id alone.

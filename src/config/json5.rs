@@ -1,6 +1,6 @@
 //! JSON5 text to a tree, refusing what would crash the parser or hide a setting.
 
-use std::fmt;
+use std::{cell::Cell, fmt};
 
 use serde::{Deserializer, de};
 use serde_json::{Map, Value};
@@ -9,6 +9,8 @@ use super::ConfigError;
 
 /// The parser recurses, and has no limit of its own.
 const MAX_DEPTH: usize = 64;
+/// Each costs hundreds of bytes in memory, however short its text.
+const MAX_CONTAINERS: usize = 500_000;
 
 /// The sections that this library reads. Keys elsewhere are other programs' business.
 const OUR_SECTIONS: [&str; 5] =
@@ -24,7 +26,8 @@ struct Root(Value);
 
 impl<'de> de::Deserialize<'de> for Root {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        from.deserialize_any(Node { parent: None, key: "", depth: 0 }).map(Self)
+        let containers = &Cell::new(0);
+        from.deserialize_any(Node { parent: None, key: "", depth: 0, containers }).map(Self)
     }
 }
 
@@ -33,6 +36,8 @@ struct Node<'a> {
     parent: Option<&'a Node<'a>>,
     key: &'a str,
     depth: usize,
+    /// The objects and lists so far, in the whole file.
+    containers: &'a Cell<usize>,
 }
 
 impl Node<'_> {
@@ -40,7 +45,15 @@ impl Node<'_> {
         if self.depth == MAX_DEPTH {
             return Err(E::custom(format!("nesting is over the limit of {MAX_DEPTH} levels")));
         }
-        Ok(Node { parent: Some(self), key, depth: self.depth + 1 })
+        Ok(Node { parent: Some(self), key, depth: self.depth + 1, ..*self })
+    }
+
+    fn count_container<E: de::Error>(&self) -> Result<(), E> {
+        self.containers.set(self.containers.get() + 1);
+        if self.containers.get() > MAX_CONTAINERS {
+            return Err(E::custom("it is over the limit of 500,000 objects and lists"));
+        }
+        Ok(())
     }
 
     fn path(&self) -> String {
@@ -112,6 +125,7 @@ impl<'de> de::Visitor<'de> for Node<'_> {
     }
 
     fn visit_seq<A: de::SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
+        self.count_container()?;
         let mut list = Vec::new();
         while let Some(item) = items.next_element_seed(self.child("")?)? {
             list.push(item);
@@ -120,6 +134,7 @@ impl<'de> de::Visitor<'de> for Node<'_> {
     }
 
     fn visit_map<A: de::MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
+        self.count_container()?;
         let mut map = Map::new();
         while let Some(key) = entries.next_key::<String>()? {
             let child = self.child(&key)?;

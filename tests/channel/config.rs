@@ -199,6 +199,7 @@ fn an_unreadable_file_is_refused_with_the_cause() {
     assert_has(load(b"{ name: '\xe9' }").unwrap_err(), "UTF-8");
     assert_has(load("{\n  channels: {\n  ,, }").unwrap_err(), "line 3");
     assert_has(load(vec![b' '; (16 << 20) + 1]).unwrap_err(), "16 MiB");
+    assert_has(load(format!("{{ a: [{}] }}", "{},".repeat(500_000))).unwrap_err(), "500,000");
     assert_has(Config::from_path("no-such-config.json").unwrap_err(), "no-such-config.json");
     assert!(load(format!("{{ a: {}", "[".repeat(100_000))).is_err());
 }

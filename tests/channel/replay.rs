@@ -168,6 +168,33 @@ fn a_bad_value_is_named_once_by_its_line_and_the_rest_runs() {
 }
 
 #[test]
+fn a_value_past_a_limit_is_refused_in_few_words_and_the_next_runs() {
+    let huge = "x".repeat(1 << 20);
+    let wrapped = r#"{"ephemeralMessage":{"message":"#.repeat(50_000) + "{}" + &"}}".repeat(50_000);
+    let nudge_with = |field: &str, value: Value| {
+        let mut step = nudge();
+        step[field] = value;
+        step.to_string()
+    };
+    for (bad, cause) in [
+        (format!(r#"{{"message":{wrapped}}}"#), "16 wrappers"),
+        (dm(ANA, "hi").id(&huge).0.to_string(), "512 bytes"),
+        (dm(ANA, "hi").quoting(&huge).0.to_string(), "512 bytes"),
+        (format!("[{}]", "\n".repeat(1_000_000)), "1,000,000 lines"),
+        (nudge_with("session", json!(huge)), "512 bytes"),
+        (nudge_with("text", json!(huge.clone() + "x")), "1 MiB"),
+        (nudge_with("text", json!(vec![0; 250_000])), "250,000 values"),
+        (nudge_with(&huge, json!(0)), "unknown field"),
+    ] {
+        let run = Replay::new(json!({})).run("--json", bad + "\n" + &lines([dm(ANA, "next").0]));
+        assert_eq!(run.all("turn", "body"), ["next"], "{cause}");
+        let said = run.stderr + &run.stdout;
+        assert!(said.len() < 2000, "{cause}");
+        assert_has(said, cause);
+    }
+}
+
+#[test]
 fn a_bad_config_or_command_line_exits_with_two_and_a_warning_does_not() {
     for (keys, args, code, complaint) in [
         (json!({"dmPolcy": "open"}), "", 2, "channels.whatsapp.dmPolcy"),

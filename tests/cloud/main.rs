@@ -4,6 +4,7 @@ mod bodies;
 mod host;
 mod meta;
 
+mod limits;
 mod media;
 mod reading;
 mod reference;

@@ -8,6 +8,8 @@ use std::{
 use crate::{
     AccountId, Address, AddressKind, AgentId, MessageId, Peer, SessionKey,
     actions::Target,
+    json::has_too_many_values,
+    message::clip,
     whatsapp::{
         baileys,
         transport::{InboundMessage, TransportEvent},
@@ -148,7 +150,13 @@ impl Input {
             && is_object
             && serde_json::from_str::<HasStep<'_>>(json).is_ok()
         {
-            let step = serde_json::from_str(json).map_err(|error| format!("bad step: {error}"))?;
+            if has_too_many_values(json) {
+                return Err("bad step: it is over the limit of 250,000 values".into());
+            }
+            let step = serde_json::from_str(json).map_err(|error| {
+                // serde quotes what it did not expect, which may be megabytes long.
+                format!("bad step: {}", clip(&error.to_string(), 300))
+            })?;
             if let Step::Alias { lid, phone } = &step
                 && (lid.kind(), phone.kind()) != (AddressKind::Hidden, AddressKind::Phone)
             {

@@ -9,6 +9,9 @@ use crate::whatsapp::baileys::MAX_JSON_BYTES;
 use serde::{Deserialize, de::IgnoredAny};
 
 const TOO_LONG: &str = "the value is over the limit of 16 MiB";
+/// Each line of a value is kept until the value ends, at far more than a short line's own size.
+const MAX_LINES: usize = 1_000_000;
+const TOO_MANY_LINES: &str = "the value is over the limit of 1,000,000 lines";
 /// A line that broken values have swallowed this often is tried alone, so that time stays linear.
 const MAX_REREADS: u8 = 3;
 
@@ -92,7 +95,11 @@ impl<R: BufRead> Values<R> {
             self.unread.push_front(Line { used: 0, rereads: line.rereads + 1, ..line });
         }
         self.in_bad_value = is_pretty;
-        Err(if error.is_io() { TOO_LONG.into() } else { not_json(&error, number) })
+        Err(if error.is_io() {
+            io::Error::from(error).to_string()
+        } else {
+            not_json(&error, number)
+        })
     }
 }
 
@@ -127,6 +134,9 @@ impl<R: BufRead> Read for Feed<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.lines.last().is_none_or(|line| line.rest().is_empty()) {
             self.lines.extend(self.values.next_line());
+        }
+        if self.lines.len() > MAX_LINES {
+            return Err(io::Error::other(TOO_MANY_LINES));
         }
         let Some(line) = self.lines.last_mut() else { return Ok(0) };
         if line.problem.is_some() || self.value.len() >= MAX_JSON_BYTES {
