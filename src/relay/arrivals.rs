@@ -63,7 +63,8 @@ impl Relay {
             turns.retain(|time| now - *time < HOUR);
         }
         if stranger.turns.len() >= TURNS_A_STRANGER || traffic.turns.len() >= TURNS_IN_ALL {
-            traffic.newly_held += usize::from(!was_held && stranger.turns.len() < TURNS_A_STRANGER);
+            let is_newly_held = !was_held && stranger.turns.len() < TURNS_A_STRANGER;
+            traffic.newly_held = traffic.newly_held.saturating_add(is_newly_held.into());
             stranger.held = Some(card.id);
             card.enter(CardState::Held, ledger);
         } else {
@@ -140,7 +141,8 @@ impl Relay {
 async fn close_cards_of(person: &Peer, ledger: &mut Ledger<'_>) -> Result<(), StoreError> {
     for name in person.names() {
         if let Some(stranger) = Stranger::stored(ledger, name).await? {
-            Stranger { round: stranger.round + 1, held: None, ..stranger }.save(ledger, name);
+            Stranger { round: stranger.round.wrapping_add(1), held: None, ..stranger }
+                .save(ledger, name);
         }
     }
     Ok(())

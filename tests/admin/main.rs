@@ -5,6 +5,7 @@ mod api;
 mod backup;
 mod check;
 mod commands;
+mod damage;
 mod fixture;
 mod host;
 mod reaching;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::account::{Account, Durability};
 use crate::{
-    Address, TransportError,
+    Address, StoreError, TransportError,
     actions::{Refusal, RefusalReason},
     hooks::NoteCode,
     runtime::{between, later},
@@ -16,9 +16,12 @@ use crate::{
 
 const DAY: Duration = Duration::from_secs(86_400);
 
-pub(super) async fn load(account: &Account) -> FirstContacts {
-    let key = outbox::first_contacts(&account.state);
-    account.persist(|| account.state.get(&key)).await.unwrap_or_default()
+pub(super) async fn try_load(account: &Account) -> Result<FirstContacts, StoreError> {
+    Ok(account.state.get(&outbox::first_contacts(&account.state)).await?.unwrap_or_default())
+}
+
+async fn load(account: &Account) -> FirstContacts {
+    account.persist(|| try_load(account)).await
 }
 
 /// Whether the account may start another chat now.

@@ -42,7 +42,7 @@ pub(super) struct Backlog {
 pub(super) async fn recover(account: &Account) -> Result<Backlog, StoreError> {
     let backlog =
         Backlog { turns: account.inbox.recover().await?, sends: account.outbox.recover().await? };
-    let held_until = first_contact::load(account).await.held_until;
+    let held_until = first_contact::try_load(account).await?.held_until;
     account.vitals.lock().first_contacts_held_until = held_until;
     save_thread_limits(account).await?;
     Ok(backlog)

@@ -183,7 +183,7 @@ impl Lane<'_> {
                 Work::Turn => Some(attempt::take_place(account, &row.value).await?),
                 _ => None,
             };
-            row.value.attempts += 1;
+            row.value.attempts = row.value.attempts.saturating_add(1);
             if row.value.attempts > 1 {
                 self.update(row).await;
             }
@@ -203,7 +203,7 @@ impl Lane<'_> {
             }
             if account.status.read(|status| status.is_stopping()) {
                 // The stop may be why it failed, so this attempt is not held against it.
-                row.value.forgiven += 1;
+                row.value.forgiven = row.value.forgiven.saturating_add(1);
             } else if row.value.attempts >= allowed {
                 self.bury(row, error.to_string()).await;
                 return Some(());

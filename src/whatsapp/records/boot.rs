@@ -3,7 +3,7 @@
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 
-use super::{Key, State};
+use super::{Key, State, queue::Sequence};
 use crate::{AccountId, StoreError, StoreErrorKind};
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -38,6 +38,9 @@ pub(crate) async fn check_not_half_imported(state: &State) -> Result<(), StoreEr
 /// Counts a start. Until [`end_cleanly`], the store says that this boot crashed.
 pub(crate) async fn begin(state: &State) -> Result<Boot, StoreError> {
     let before: Boot = state.get(&state.key("boot")).await?.unwrap_or_default();
+    if before.count >= Sequence::LAST_BOOT {
+        return Err(StoreError::new(StoreErrorKind::Damaged, "the count of starts is too high"));
+    }
     let count = before.count + 1;
     save(state, Boot { count, last_unclean: count }).await?;
     Ok(Boot { count, ..before })

@@ -10,10 +10,20 @@ use crate::{
 
 /// Context is for a model's prompt, so a longer text is cut.
 const MAX_CHARS: usize = 4000;
+/// The most that one chat keeps, whatever its `historyLimit`.
+const MAX_ROWS: u32 = 100_000;
 
 /// Holds the range of the chat's kept rows, so that keeping one more rewrites none.
 fn index_key(changes: &Changes<'_>, chat: &Address) -> Key {
     changes.key("kept").address(chat)
+}
+
+/// A range that [`keep`] cannot have written counts as none, since walking it might never end.
+async fn kept_rows(changes: &Changes<'_>, index: &Key) -> Result<Option<Range<u64>>, StoreError> {
+    Ok(changes.get::<Range<u64>>(index).await?.filter(|rows| {
+        let count = rows.end.checked_sub(rows.start);
+        rows.end < u64::MAX && count.is_some_and(|count| count <= MAX_ROWS.into())
+    }))
 }
 
 pub(crate) async fn keep(
@@ -26,12 +36,12 @@ pub(crate) async fn keep(
         return Ok(());
     }
     let index = index_key(changes, chat.id());
-    let mut rows: Range<u64> = changes.get(&index).await?.unwrap_or(0..0);
+    let mut rows = kept_rows(changes, &index).await?.unwrap_or(0..0);
     let mut kept = message.clone();
     kept.content.text.truncate(clip(&message.content.text, MAX_CHARS).len());
     changes.put(index.clone().number(rows.end), &kept);
     rows.end += 1;
-    while rows.end - rows.start > u64::from(limit) {
+    while rows.end - rows.start > u64::from(limit.min(MAX_ROWS)) {
         changes.delete(index.clone().number(rows.start));
         rows.start += 1;
     }
@@ -48,7 +58,7 @@ pub(crate) async fn take(
     let mut kept: Vec<Arc<Message>> = Vec::new();
     for name in chat.names() {
         let index = index_key(changes, name);
-        let Some(rows) = changes.get::<Range<u64>>(&index).await? else { continue };
+        let Some(rows) = kept_rows(changes, &index).await? else { continue };
         let under_both_names = !kept.is_empty();
         for row in rows.map(|row| index.clone().number(row)) {
             kept.extend(changes.get::<Arc<Message>>(&row).await?);

@@ -28,6 +28,7 @@ pub(crate) struct Sequence {
 
 impl Sequence {
     const COUNTER_BITS: u32 = 40;
+    pub(crate) const LAST_BOOT: u64 = u64::MAX >> Self::COUNTER_BITS;
 
     pub(crate) fn for_boot(boot: u64) -> Self {
         let first = boot << Self::COUNTER_BITS;
