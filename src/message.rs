@@ -5,7 +5,7 @@ use std::{borrow::Cow, fmt};
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, MessageId, Peer, SessionKey};
+use crate::{Address, AddressKind, MessageId, Peer, SessionKey};
 
 /// A message that passed the access policy.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -171,6 +171,10 @@ impl Content {
 
     /// Applies the rules that hold whichever transport made this.
     pub(crate) fn tidy(&mut self) {
+        // Once stored, neither such an address nor a NaN reads back, and the session would stall.
+        let is_known = |address: &Address| address.kind() != AddressKind::Other;
+        self.mentions.retain(is_known);
+        self.location.take_if(|at| !(at.latitude.abs() <= 360.0 && at.longitude.abs() <= 360.0));
         if self.mentions.len() > 1 {
             let mut seen = foldhash::HashSet::default();
             self.mentions.retain(|mention| seen.insert(mention.clone()));
@@ -180,6 +184,7 @@ impl Content {
         }
         if let Some(quote) = &mut self.quote {
             quote.is_ours = false;
+            quote.author = quote.author.take().filter(is_known);
         }
         // JSON has no form for these, and the inbox stores JSON.
         self.location.take_if(|place| !(place.latitude.is_finite() && place.longitude.is_finite()));

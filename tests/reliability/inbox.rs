@@ -2,8 +2,9 @@
 
 use futures::FutureExt;
 use wa_channel::{
-    SessionKeyResolver,
+    Address, SessionKeyResolver,
     hooks::{DropReason, NoteCode},
+    message::{Content, Location, Quote},
     routing::{Origin, Route},
     runtime::Clock,
     sim::StoreFault,
@@ -244,4 +245,19 @@ async fn a_message_that_a_panic_kept_from_the_store_is_not_acknowledged() {
     }
     assert_eq!(rig.notes(NoteCode::TaskPanicked), 1);
     assert_ne!(acknowledged.try_recv(), Ok(Some(())));
+}
+
+#[tokio::test]
+async fn content_that_would_not_read_back_does_not_stall_its_session() {
+    let rig = Rig::new();
+    let _running = rig.start().await;
+    let bot = Address::from_wire("15550000009@bot").unwrap();
+    let mut quote = Quote::new("M0".parse().unwrap());
+    quote.author = Some(bot.clone());
+    let mut content = Content::from("one");
+    (content.mentions, content.quote) = (vec![bot], Some(quote));
+    content.location = Some(Location::new(f64::NAN, f64::INFINITY).into());
+    rig.receive([message("M1", ANA, content), message("M2", ANA, "two")]).await;
+    assert_eq!(rig.notes(NoteCode::StoreFailed), 0);
+    assert_eq!(rig.wire(), ["re one", "re two"]);
 }
