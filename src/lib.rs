@@ -1,4 +1,5 @@
 //! Connects AI agents to WhatsApp.
+#![cfg_attr(docsrs, feature(doc_cfg))]
 #![warn(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod address;
