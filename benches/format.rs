@@ -26,8 +26,11 @@ fn plain(n: usize) -> String {
     )
 }
 
-/// Exactly `size` bytes of numbered ASCII pieces.
-fn fill(size: usize, piece: fn(usize) -> String) -> String {
+/// Exactly `size` bytes of numbered ASCII pieces, or a peer's own file from `WA_WORKLOADS`.
+fn fill(name: &str, size: usize, piece: fn(usize) -> String) -> String {
+    if let Ok(dir) = std::env::var("WA_WORKLOADS") {
+        return std::fs::read_to_string(format!("{dir}/{name}-{size}.md")).unwrap();
+    }
     (0..).flat_map(|n| piece(n).into_bytes()).take(size).map(char::from).collect()
 }
 
@@ -49,9 +52,9 @@ fn markdown(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("markdown");
     group.warm_up_time(Duration::from_millis(300));
     group.measurement_time(Duration::from_secs(1)).sample_size(10);
-    let typical = [200, 4096, 65536]
-        .into_iter()
-        .flat_map(|size| [("rich", size, fill(size, rich)), ("plain", size, fill(size, plain))]);
+    let typical = [200, 4096, 65536].into_iter().flat_map(|size| {
+        [("rich", size, fill("rich", size, rich)), ("plain", size, fill("plain", size, plain))]
+    });
     for (name, size, text) in typical.chain(awkward().map(|(name, text)| (name, MIB, text))) {
         group.bench_function(BenchmarkId::new(name, size), |bencher| {
             bencher.iter(|| from_markdown(black_box(&text), CHUNK_LIMIT));

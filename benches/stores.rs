@@ -1,17 +1,22 @@
-//! Lookups and durable writes on both stores. Set `TMPDIR` to the disk that you want to measure.
+//! Lookups and durable writes on both stores, beside SQLite and a bare sync.
+//!
+//! Set `TMPDIR` to the disk that you want to measure.
 
-use std::{hint::black_box, ops::Range, time::Duration};
+use std::{hint::black_box, io::Write as _, ops::Range, path::Path, time::Duration};
 
 use chrono::DateTime;
 use criterion::{BatchSize, Criterion, Throughput};
 use futures::{executor::block_on, future::try_join_all};
+use rusqlite::Connection;
 use wa_channel::{
     AccountId, AgentId,
     bindings::{BindingKey, ThreadBinding, ThreadBindingStore},
     store::{Batch, Entry, MemoryStore, SledStore, StateStore, Write},
 };
 
-const RECORDS: u64 = 100_000;
+const SIZES: [u64; 2] = [100_000, 1_000_000];
+/// As much as sled is given.
+const CACHE_KIB: i64 = 64 << 10;
 const BURST: u64 = 50;
 
 fn main() {
@@ -23,6 +28,11 @@ fn main() {
     let dir = tempfile::tempdir().unwrap();
     measure(&mut criterion, "memory", &MemoryStore::new());
     measure(&mut criterion, "sled", &SledStore::open(&dir).unwrap());
+    sqlite(&mut criterion, &dir.path().join("sqlite"));
+    let file = std::fs::File::create(dir.path().join("bare")).unwrap();
+    criterion.bench_function("bare append and fdatasync", |bencher| {
+        bencher.iter(|| (&file).write_all(&[0; 300]).and_then(|()| file.sync_data()).unwrap());
+    });
     criterion.final_summary();
 }
 
@@ -38,16 +48,17 @@ fn measure(criterion: &mut Criterion, name: &str, store: &(impl StateStore + Thr
     };
 
     let mut keys = Vec::new();
-    group.bench_function("lookup in 100k bindings", |bencher| {
-        if keys.is_empty() {
-            let all = bindings(fresh(RECORDS));
-            keys.extend(all.iter().map(|binding| binding.key.clone()));
-            fastrand::Rng::with_seed(1).shuffle(&mut keys);
-            bind(all);
-        }
-        let mut keys = keys.iter().cycle();
-        bencher.iter(|| black_box(block_on(store.get(keys.next().unwrap())).unwrap().unwrap()));
-    });
+    for size in SIZES {
+        group.bench_function(format!("lookup in {size} bindings"), |bencher| {
+            while (keys.len() as u64) < size {
+                let some = bindings(fresh(10_000));
+                keys.extend(some.iter().map(|binding| binding.key.clone()));
+                bind(some);
+            }
+            let lookup = || block_on(store.get(&keys[fastrand::usize(..keys.len())]));
+            bencher.iter(|| black_box(lookup().unwrap().unwrap()));
+        });
+    }
 
     for writers in [1, 64] {
         group.throughput(Throughput::Elements(writers));
@@ -64,6 +75,63 @@ fn measure(criterion: &mut Criterion, name: &str, store: &(impl StateStore + Thr
         };
         bencher.iter_batched(|| messages(fresh(BURST)), run, BatchSize::SmallInput);
     });
+}
+
+/// The same records and typed results, with WAL, cached statements and a sync for each group.
+fn sqlite(criterion: &mut Criterion, path: &Path) {
+    let (mut group, db) = (criterion.benchmark_group("sqlite"), Connection::open(path).unwrap());
+    db.execute_batch(&format!(
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -{CACHE_KIB};
+         CREATE TABLE bindings (account, chat, id, session, agent, bound_at, active_at,
+             PRIMARY KEY (account, chat, id)) WITHOUT ROWID"
+    ))
+    .unwrap();
+    let bind = |bindings: Vec<ThreadBinding>| {
+        let transaction = db.unchecked_transaction().unwrap();
+        let sql = "INSERT OR REPLACE INTO bindings VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6)";
+        let mut insert = db.prepare_cached(sql).unwrap();
+        for ThreadBinding { key, session_key, agent_id, bound_at, .. } in bindings {
+            let (account, chat, id) = columns(&key);
+            let at = bound_at.timestamp_millis();
+            insert
+                .execute((account, chat, id, session_key.as_str(), agent_id.as_str(), at))
+                .unwrap();
+        }
+        transaction.commit().unwrap();
+    };
+    let lookup = |key: &BindingKey| {
+        let sql =
+            "SELECT session, agent, bound_at FROM bindings WHERE (account, chat, id) = (?, ?, ?)";
+        db.prepare_cached(sql)?.query_row(columns(key), |row| {
+            let session = row.get_ref(0)?.as_str()?.parse().unwrap();
+            let agent = row.get_ref(1)?.as_str()?.parse().unwrap();
+            let at = DateTime::from_timestamp_millis(row.get(2)?).unwrap();
+            Ok(ThreadBinding::new(key.clone(), session, agent, at))
+        })
+    };
+    let mut keys = Vec::new();
+    for size in SIZES {
+        group.bench_function(format!("lookup in {size} bindings"), |bencher| {
+            while (keys.len() as u64) < size {
+                let some = bindings(keys.len() as u64..keys.len() as u64 + 10_000);
+                keys.extend(some.iter().map(|binding| binding.key.clone()));
+                bind(some);
+            }
+            bencher.iter(|| black_box(lookup(&keys[fastrand::usize(..keys.len())]).unwrap()));
+        });
+    }
+    let mut firsts = (keys.len() as u64..).step_by(64);
+    group.throughput(Throughput::Elements(64)).bench_function(
+        "durable bind, 64 at once",
+        |bencher| {
+            let fresh = || firsts.next().map(|first| bindings(first..first + 64)).unwrap();
+            bencher.iter_batched(fresh, bind, BatchSize::SmallInput);
+        },
+    );
+}
+
+fn columns(key: &BindingKey) -> (&str, String, &str) {
+    (key.account_id.as_str(), key.chat.to_string(), key.stanza_id.as_str())
 }
 
 /// Scattered, as WhatsApp's ids are.

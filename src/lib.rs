@@ -1,4 +1,46 @@
-//! Connects AI agents to WhatsApp.
+//! Connects AI agents to WhatsApp. The channel decides who may speak, picks the session, routes a
+//! quoted reply back to the session that sent the message, and relays strangers to the owner.
+//!
+//! A host gives [`WhatsAppChannel::builder`] a [`Config`], a [`store`] and a [`WhatsAppTransport`],
+//! and starts it with an [`Agent`], which is any async closure over a [`Turn`]:
+//!
+//! ```
+//! use wa_channel::whatsapp::transport::InboundMessage;
+//! use wa_channel::{Turn, sim::Simulation, store::MemoryStore};
+//!
+//! # #[cfg(feature = "tokio")]
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), wa_channel::BoxError> {
+//! let config = r#"{ channels: { whatsapp: { allowFrom: ["+15550000002"] } } }"#;
+//! // A builder that has a simulated transport and clock.
+//! let sim = Simulation::new()?;
+//! let channel = sim.channel(MemoryStore::new()).config(config.parse()?).build()?;
+//! let agent = async |turn: Turn| {
+//!     turn.reply(format!("You said: {}", turn.body())).await?;
+//!     Ok(())
+//! };
+//! let running = channel.start(agent).await?;
+//!
+//! let phone = sim.transport(&Default::default());
+//! phone.receive([InboundMessage::new("M1".parse()?, "+15550000002".parse()?, "hello")]);
+//! sim.settle().await;
+//! assert_eq!(phone.sent().len(), 1);
+//! running.stop().await;
+//! # Ok(()) }
+//! ```
+//!
+//! Each of five traits has a ready implementation, and can be replaced or used alone.
+//!
+//! | trait | decides | ours |
+//! | --- | --- | --- |
+//! | [`Channel`] | how messages become turns, and actions become sends | [`WhatsAppChannel`] |
+//! | [`HookRegistry`] | who watches and edits what passes | [`Hooks`] |
+//! | [`SessionKeyResolver`] | which agent and session a chat belongs to | [`routing::ConfigResolver`] |
+//! | [`ThreadBindingStore`] | which session sent a quoted message | the types in [`store`] |
+//! | [`MessageAction`] | what an agent's `message` tool can do | [`actions`] |
+//!
+//! The features `web` and `cloud` add transports for a linked device and for the Cloud API. Both are
+//! tested only against mocks. The manual is in the package's `docs` folder.
 #![cfg_attr(docsrs, feature(doc_cfg))]
 #![warn(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 

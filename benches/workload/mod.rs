@@ -33,6 +33,10 @@ pub(crate) fn message(index: usize, peers: usize) -> String {
 
 /// Allows `peers` people, and gives each of them a binding.
 pub(crate) fn config(peers: usize) -> Config {
+    config_text(peers).parse().unwrap()
+}
+
+pub(crate) fn config_text(peers: usize) -> String {
     let numbers: Vec<_> = (0..peers).map(|index| format!("+{}", phone(index, peers))).collect();
     let bindings = numbers.iter().map(|id| {
         let chat = json!({ "channel": "whatsapp", "peer": { "kind": "direct", "id": id } });
@@ -44,5 +48,5 @@ pub(crate) fn config(peers: usize) -> Config {
         "bindings": bindings.collect::<Vec<_>>(),
         "channels": { "whatsapp": { "allowFrom": numbers } },
     });
-    config.to_string().parse().unwrap()
+    config.to_string()
 }

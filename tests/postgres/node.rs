@@ -115,8 +115,7 @@ pub(crate) async fn start(url: &str, server: &str, node: u32, accounts: &[&str])
         async move {
             match turn.reply(turn.body()).await {
                 Err(SendError::Unknown { .. }) => {
-                    links[turn.account().as_str()]
-                        .write(Line::Doubt { text: turn.body().into() })?;
+                    links[turn.account().as_str()].write(Line::Doubt { text: turn.body() })?;
                 }
                 sent => drop(sent?),
             }
