@@ -1,5 +1,9 @@
 //! The manual's pages, so that `cargo test` compiles their examples.
 
+#[cfg(feature = "web")]
+#[doc = include_str!("../README.md")]
+mod readme {}
+
 #[doc = include_str!("../CONTRIBUTING.md")]
 mod contributing {}
 
@@ -35,8 +39,18 @@ mod hooks {}
 #[doc = include_str!("../docs/linked-device.md")]
 mod linked_device {}
 
+#[cfg(feature = "postgres")]
+#[doc = include_str!("../docs/many-machines.md")]
+mod many_machines {}
+
+#[doc = include_str!("../docs/observability.md")]
+mod observability {}
+
 #[doc = include_str!("../docs/owner-control.md")]
 mod owner_control {}
+
+#[doc = include_str!("../docs/performance.md")]
+mod performance {}
 
 #[doc = include_str!("../docs/relay.md")]
 mod relay {}

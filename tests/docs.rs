@@ -3,9 +3,10 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs,
-    path::Path,
+    path::{Path, PathBuf},
 };
 
+use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag};
 use regex::Regex;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -75,13 +76,63 @@ fn the_config_page_lists_exactly_the_keys_with_no_effect() {
     }
 }
 
+#[test]
+fn every_relative_link_resolves() {
+    let mut broken = Vec::new();
+    for page in pages() {
+        for event in Parser::new_ext(&read(&page), Options::ENABLE_TABLES) {
+            let Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) = event
+            else {
+                continue;
+            };
+            let (file, anchor) = dest_url.split_once('#').unwrap_or((&dest_url, ""));
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let resolves =
+                target.exists() && (anchor.is_empty() || anchors(&read(&target)).contains(anchor));
+            if !resolves && !file.contains(':') {
+                broken.push(format!("{}: {dest_url}", page.display()));
+            }
+        }
+    }
+    assert!(broken.is_empty(), "{broken:#?}");
+}
+
+#[test]
+fn every_rust_block_is_compiled() {
+    let manual = read("src/manual.rs");
+    for page in pages() {
+        let name = page.to_str().unwrap().replace('\\', "/");
+        assert!(manual.contains(&format!("\"../{name}\"")), "src/manual.rs lacks {name}");
+        for event in Parser::new(&read(&page)) {
+            if let Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(info))) = event {
+                assert!(!info.contains("ignore"), "{name} has an ignored block");
+            }
+        }
+    }
+}
+
 /// Tests run in the package's root.
 fn read(path: impl AsRef<Path>) -> String {
     fs::read_to_string(&path).unwrap_or_else(|error| panic!("{:?}: {error}", path.as_ref()))
 }
 
+fn pages() -> Vec<PathBuf> {
+    let docs = fs::read_dir("docs").unwrap().map(|entry| entry.unwrap().path());
+    let docs = docs.filter(|path| path.extension().is_some_and(|extension| extension == "md"));
+    docs.chain(["README.md", "CONTRIBUTING.md"].map(PathBuf::from)).collect()
+}
+
 fn captures(pattern: &str, text: &str) -> BTreeSet<String> {
     Regex::new(pattern).unwrap().captures_iter(text).map(|found| found[1].to_owned()).collect()
+}
+
+/// The anchors that GitHub gives a page's headings.
+fn anchors(page: &str) -> BTreeSet<String> {
+    let anchor = |heading: String| {
+        let kept = heading.replace(|c: char| !c.is_alphanumeric() && !" -_".contains(c), "");
+        kept.to_lowercase().replace(' ', "-")
+    };
+    captures(r"(?m)^#+ (.+)$", page).into_iter().map(anchor).collect()
 }
 
 fn section(heading: &str) -> String {
