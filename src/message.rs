@@ -248,7 +248,9 @@ impl Media {
         Self { handle: Some(handle), ..self }
     }
 
-    pub(crate) fn handle(&self) -> Option<&str> {
+    /// What the transport's `download` takes. A transport that wraps another can fetch with it.
+    #[must_use]
+    pub fn handle(&self) -> Option<&str> {
         self.handle.as_deref()
     }
 }

@@ -18,7 +18,8 @@ use super::{
 };
 use crate::store::scan_start;
 
-pub(super) const CACHE_BYTES: u64 = 64 << 20;
+/// sled counts a page at its size on disk, and it takes about five times that in memory.
+pub(super) const CACHE_BYTES: u64 = 24 << 20;
 const HEAD_KEY: &[u8] = b"head";
 /// Keeps the head's page under 128 KiB, past which sled would move it to a blob file.
 pub(super) const MAX_HEAD_BYTES: usize = 120 << 10;
