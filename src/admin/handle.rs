@@ -118,24 +118,24 @@ impl Admin {
             None => Ledger::new(state.changes(), extension, Some(self.editing.lock_arc().await)),
         };
         let output = change(&mut ledger).await?;
-        match running {
-            Some(running) => drop(engine::post(running, ledger.close()).await?),
+        let is_applied = match running {
+            Some(running) => engine::post(running, ledger.close()).await?,
             None => post_from_outside(&state, ledger.close()).await?,
-        }
-        Ok(output)
+        };
+        let overtaken = || AdminError::NotFound("it has just been dealt with elsewhere".into());
+        is_applied.then_some(output).ok_or_else(overtaken)
     }
 }
 
 /// The turns wait as an ask, for whichever run or node takes the account next.
-async fn post_from_outside(state: &State, mut entries: Entries) -> Result<(), AdminError> {
+async fn post_from_outside(state: &State, mut entries: Entries) -> Result<bool, AdminError> {
     if !entries.turns.is_empty() {
         let time = state.clock.now().timestamp_micros().cast_unsigned();
         let mut ask = state.changes();
         ask.put(state.key(ASKS).number(time).number(fastrand::u64(..)), &Ask::Turns(entries.turns));
         entries.batch.writes.append(&mut ask.into_batch().writes);
     }
-    state.store.commit(entries.batch).await?;
-    Ok(())
+    Ok(state.store.commit(entries.batch).await?)
 }
 
 impl fmt::Debug for Admin {

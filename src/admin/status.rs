@@ -176,7 +176,8 @@ impl Admin {
         let edited = self.edit(account, "", |ledger| {
             Box::pin(async move {
                 let key = inbox::dead_letter(ledger.changes.state, id);
-                let DeadTurn { turn, .. } = ledger.changes.get(&key).await?.ok_or(missing)?;
+                let DeadTurn { turn, .. } =
+                    ledger.changes.get_and_hold(&key).await?.ok_or(missing)?;
                 ledger.changes.delete(key);
                 ledger.turns.extend(retry.then(|| PendingTurn { forgiven: turn.attempts, ..turn }));
                 Ok(())

@@ -6,7 +6,7 @@ use std::{
 };
 
 use futures::{StreamExt, stream};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::net::TcpStream;
 use tokio_util::codec::{FramedRead, LinesCodec};
 use wa_channel::{
@@ -94,8 +94,12 @@ impl WhatsAppTransport for Link {
 }
 
 pub(crate) async fn start(url: &str, server: &str, node: u32, accounts: &[&str]) -> Running {
-    let settings: serde_json::Map<_, _> =
-        accounts.iter().map(|it| (it.to_string(), json!({}))).collect();
+    let accounts = accounts.iter().map(|it| (it.to_string(), json!({})));
+    start_with(url, server, node, accounts.collect()).await
+}
+
+pub(crate) async fn start_with(url: &str, server: &str, node: u32, settings: Value) -> Running {
+    let accounts: Vec<_> = settings.as_object().unwrap().keys().collect();
     let config = json!({ "channels": { "whatsapp": {
         "defaultAccount": accounts[0], "sendTo": ["*"], "dmPolicy": "open", "allowFrom": ["*"], "accounts": settings, "loopGuard": { "perMinute": 0, "perHour": 0 },
     } } });

@@ -1,10 +1,15 @@
 //! Several hosts on one database, in one process.
 
-use wa_channel::{Address, Running, admin::Admin, hooks::LinkState, store::PostgresStore};
+use futures::future::join_all;
+use serde_json::json;
+use wa_channel::{
+    Address, Running, admin::Admin, hooks::LinkState, sim::Simulation, store::PostgresStore,
+    whatsapp::SocketLock,
+};
 
 use crate::{
     node,
-    server::{database, until},
+    server::{client, database, until},
     whatsapp::WhatsApp,
 };
 
@@ -63,6 +68,57 @@ async fn a_send_on_any_node_leaves_from_the_holder_once() {
     until("it was shown", async || !whatsapp.shown("phone", ANA).is_empty()).await;
     assert_eq!(whatsapp.shown("phone", ANA), ["What did you ship?"]);
     assert_eq!(whatsapp.connected("phone"), [1]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL"]
+async fn sends_that_wait_for_a_holder_keep_their_order() {
+    let (url, whatsapp, holder, standby) = holder_and_standby("phone").await;
+    // Dropping it is a crash, so the lease stays with it for some seconds.
+    drop(holder);
+    let (ana, database): (Address, _) = (ANA.parse().unwrap(), client(&url).await);
+    let (job, texts) = (standby.session("session:standup".parse().unwrap()), 1..=40_i64);
+    for count in texts.clone() {
+        let sql = "SELECT count(*) FROM wa_state WHERE key LIKE 'asks%'";
+        let is_stored =
+            async || database.query_one(sql, &[]).await.unwrap().get::<_, i64>(0) == count;
+        tokio::select! {
+            sent = job.send(&ana, count.to_string()) => panic!("{sent:?} with no holder"),
+            _ = until("it was stored", is_stored) => {}
+        }
+    }
+    until("all were shown", async || whatsapp.shown("phone", ANA).len() >= 40).await;
+    assert_eq!(whatsapp.shown("phone", ANA), texts.map(|it| it.to_string()).collect::<Vec<_>>());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL"]
+async fn a_holder_waits_for_its_auth_dir_to_be_free() {
+    let (url, whatsapp, dir) =
+        (database().await, WhatsApp::start().await, tempfile::tempdir().unwrap());
+    let lock = SocketLock::acquire(dir.path(), &Default::default()).unwrap();
+    let accounts = json!({ "phone": { "authDir": dir.path() }, "other": {} });
+    let host = node::start_with(&url, &whatsapp.address, 1, accounts).await;
+    assert_eq!(held(&host), ["other"]);
+    drop(lock);
+    until("it ran", async || held(&host) == ["other", "phone"]).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL"]
+async fn a_dead_letter_is_retried_once_however_many_ask() {
+    let (url, sim) = (database().await, Simulation::starting_at(chrono::Utc::now()).unwrap());
+    let store = PostgresStore::connect(&url).await.unwrap();
+    let host = sim.channel(store.clone()).turn_attempts(1).build().unwrap();
+    let host = host.start(async |_| Err("broken".into())).await.unwrap();
+    let job = host.session("session:standup".parse().unwrap());
+    job.sessions_send("session:other".parse().unwrap(), "news").await.unwrap();
+    sim.settle().await;
+    let id = host.admin().status().await.unwrap().remove(0).dead_letters.remove(0).id;
+    host.stop().await;
+    let retry =
+        async |_| Admin::new(store.clone()).retry_dead_letter(&Default::default(), &id).await;
+    assert_eq!(join_all((0..8).map(retry)).await.iter().filter(|it| it.is_ok()).count(), 1);
 }
 
 #[tokio::test(flavor = "multi_thread")]

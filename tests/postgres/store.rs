@@ -71,6 +71,7 @@ async fn tls_needs_a_certificate_from_the_named_root_for_the_named_host() {
 async fn a_bad_url_is_refused_without_repeating_its_password() {
     for url in [
         "postgres://me:hunter2@127.0.0.1:x/db",
+        " postgres://me:hunter2@127.0.0.1/db?connect_timeout=5",
         "postgres://me:hunter2@127.0.0.1/db?sslmode=prefer",
     ] {
         let error = PostgresStore::connect(url).await.unwrap_err().to_string();

@@ -117,6 +117,10 @@ fn explain(error: &(dyn std::error::Error + 'static)) -> String {
 
 /// Takes out the two TLS parameters of libpq that tokio-postgres does not know.
 fn parse(url: &str) -> Result<(Config, Option<String>), BoxError> {
+    // tokio-postgres would read anything else as keywords, and quote it in the error.
+    if !(url.starts_with("postgres://") || url.starts_with("postgresql://")) {
+        return Err("it must start with postgres://".into());
+    }
     let (base, query) = url.rsplit_once('?').unwrap_or((url, ""));
     let (mut kept, mut root_file, mut mode) = (Vec::new(), None, None);
     for pair in query.split('&').filter(|pair| !pair.is_empty()) {

@@ -2,7 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
+use futures::{channel::oneshot, future::OptionFuture};
 use parking_lot::Mutex;
 
 use super::{
@@ -79,6 +80,8 @@ pub(super) async fn forward(
 /// Deals with what has been asked of the account, until it stops.
 pub(super) async fn serve(account: Arc<Account>) {
     let (prefix, in_hand) = (account.state.key(ASKS), Arc::new(Mutex::new(HashSet::default())));
+    // For each chat, what ends when its latest ask does.
+    let mut latest: HashMap<Option<String>, oneshot::Receiver<()>> = HashMap::default();
     let serving = async {
         loop {
             let more =
@@ -87,46 +90,64 @@ pub(super) async fn serve(account: Arc<Account>) {
             let was_in_hand: HashSet<Key> = in_hand.lock().clone();
             let mut rows = account.persist(|| account.state.scan::<Ask>(&prefix, None, PAGE)).await;
             rows.retain(|(key, _)| !was_in_hand.contains(key));
+            latest.retain(|_, ended| ended.try_recv().is_ok());
             if rows.is_empty() {
                 more?.await;
             }
             for (key, ask) in rows {
-                take(&account, key, ask, &in_hand).await;
+                let (under_way, ended) = oneshot::channel();
+                let (earlier, in_hand) =
+                    (latest.insert(chat_of(&ask), ended), Arc::clone(&in_hand));
+                in_hand.lock().insert(key.clone());
+                // In a task of its own, which a stop waits for.
+                account.spawn(|account| async move {
+                    OptionFuture::from(earlier).await;
+                    if take(&account, &key, ask).await.is_some() {
+                        in_hand.lock().remove(&key);
+                    }
+                    drop(under_way);
+                });
             }
         }
     };
     unless::<Option<()>>(account.status.until(|status| status.is_stopping()), serving).await;
 }
 
-async fn take(account: &Arc<Account>, key: Key, ask: Ask, in_hand: &Arc<Mutex<HashSet<Key>>>) {
-    in_hand.lock().insert(key.clone());
-    let in_hand = Arc::clone(in_hand);
-    // In a task of its own, which a stop waits for.
-    account.spawn(|account| async move {
-        match ask {
-            Ask::Action(ask) => {
-                if !perform(&account, *ask).await {
-                    return;
-                }
-                account.save(Durability::Soon, |changes| changes.delete(key.clone())).await;
-            }
-            Ask::Turns(turns) => {
-                let mut changes = account.state.changes();
-                changes.delete(key.clone());
-                let entries = Entries { batch: changes.into_batch(), turns, ..Entries::default() };
-                turns::start_lanes(
-                    &account,
-                    Posting::new(&account, entries).commit(&account).await,
-                );
-            }
-        }
-        in_hand.lock().remove(&key);
-    });
+fn chat_of(ask: &Ask) -> Option<String> {
+    let Ask::Action(ask) = ask else { return None };
+    let (address, _) = ask.action.to.as_ref()?.parse().ok()?;
+    Some(address.canonical().to_string())
 }
 
-/// Says whether the ask is done with. If not, the account is stopping, and its next holder repeats
-/// it under the same key.
-async fn perform(account: &Arc<Account>, ask: ForwardedAction) -> bool {
+/// `None` if the account is stopping. Its next holder then repeats the ask, under the same key.
+async fn take(account: &Arc<Account>, key: &Key, ask: Ask) -> Option<()> {
+    match ask {
+        Ask::Action(ask) => {
+            let answer = mail::answer(&account.state, &ask.token);
+            let outcome = perform(account, *ask).await?;
+            // In one commit, or a send that the caller knows to have failed could be repeated.
+            let saved = account.save(Durability::Now, |changes| {
+                changes.delete(key.clone());
+                changes.put_for(answer.clone().number(0), &outcome, ANSWER_LIFETIME);
+            });
+            saved.await;
+            // This copy only wakes the caller, who would otherwise look within a second.
+            let copy = state::encode(&outcome, Some(later(account.clock().now(), ANSWER_LIFETIME)));
+            if let Some(cluster) = &account.shared.cluster {
+                drop(cluster.append(answer.as_str(), copy).await);
+            }
+        }
+        Ask::Turns(turns) => {
+            let mut changes = account.state.changes();
+            changes.delete(key.clone());
+            let entries = Entries { batch: changes.into_batch(), turns, ..Entries::default() };
+            turns::start_lanes(account, Posting::new(account, entries).commit(account).await);
+        }
+    }
+    Some(())
+}
+
+async fn perform(account: &Arc<Account>, ask: ForwardedAction) -> Option<Result<Sent, SendError>> {
     let ForwardedAction {
         token,
         action,
@@ -140,22 +161,13 @@ async fn perform(account: &Arc<Account>, ask: ForwardedAction) -> bool {
     let idempotency_key = Some(idempotency_key.unwrap_or_else(|| format!("ask:{token}")));
     let request =
         ActionRequest { agent, idempotency_key, parent, ..ActionRequest::new(session, action) };
-    let outcome = loop {
-        if account.clock().now() >= deadline {
-            return true;
-        }
+    while account.clock().now() < deadline {
         match nested(nesting, requests::perform(account, request.clone())).await {
-            Err(SendError::StillQueued | SendError::NotRunning) => return false,
+            Err(SendError::StillQueued | SendError::NotRunning) => return None,
             Err(SendError::Store(_)) => account.clock().sleep(Duration::from_secs(1)).await,
-            outcome => break outcome,
+            outcome => return Some(outcome),
         }
-    };
-    if let Some(cluster) = &account.shared.cluster {
-        let (prefix, expires_at) =
-            (mail::answer(&account.state, &token), later(account.clock().now(), ANSWER_LIFETIME));
-        account
-            .persist(|| cluster.append(prefix.as_str(), state::encode(&outcome, Some(expires_at))))
-            .await;
     }
-    true
+    // An earlier holder may have sent it, so this cannot say that it failed.
+    Some(Err(SendError::StillQueued))
 }

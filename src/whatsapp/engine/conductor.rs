@@ -14,7 +14,7 @@ use crate::{
     hooks::{LinkState, NoteCode},
     runtime::{Clock, SystemClock, within},
     state::{Lease, Node, Share},
-    whatsapp::ChannelError,
+    whatsapp::{ChannelError, LockError},
 };
 
 /// Leases run on real time, whatever clock the channel has.
@@ -150,7 +150,7 @@ impl Conductor {
         let started = slots.start(id, now_due.clone()).await;
         match &started {
             // Another node may well be able to run it.
-            Err(error) if !matches!(error, ChannelError::Store(_)) => self.forget(id).await,
+            Err(error) if !is_passing(error) => self.forget(id).await,
             _ => drop(
                 self.wanted
                     .lock()
@@ -160,6 +160,11 @@ impl Conductor {
         }
         started
     }
+}
+
+/// The last holder keeps a shared `authDir` locked until it notices, or dies.
+fn is_passing(error: &ChannelError) -> bool {
+    matches!(error, ChannelError::Store(_) | ChannelError::Lock(LockError::Held { .. }))
 }
 
 /// Beats until the channel stops. Starts and stops run beside it, so that they cannot delay a beat.
@@ -179,7 +184,7 @@ pub(super) async fn run(slots: Arc<Slots>, conductor: Arc<Conductor>) {
             if standing.is_changing {
                 let (own, conductor, id) = (Arc::clone(&slots), Arc::clone(&conductor), id.clone());
                 slots.tasks.spawn(async move {
-                    // A failure has been noted, and a store's is tried again at the next beat.
+                    // A failure has been noted, and a passing one is tried again at the next beat.
                     drop(conductor.align(&own, &id).await);
                     conductor
                         .wanted

@@ -142,7 +142,7 @@ async fn receive(
     join3(supervise, collect, intake::run(account, for_intake)).await;
 }
 
-async fn lease_lost(account: &Account) {
+pub(super) async fn lease_lost(account: &Account) {
     if !matches!(account.role, Role::Holder(_)) {
         return std::future::pending().await;
     }

@@ -14,10 +14,10 @@ use super::{
     tasks::Tasks,
 };
 use crate::{
-    AccountId, BoxError, TransportError, TransportErrorKind,
+    AccountId, BoxError, StoreError, StoreErrorKind, TransportError, TransportErrorKind,
     error::contain,
     hooks::{LinkState, Note, NoteCode},
-    runtime::unblock,
+    runtime::{unblock, unless},
     sync::KeyedLock,
     whatsapp::{
         ChannelError, LockError, SocketLock,
@@ -163,7 +163,12 @@ impl Slots {
             Role::Standby => Backlog::default(),
             _ => lifecycle::recover(&account).await?,
         };
-        let connection = link::connect(&account).await;
+        // A connect that outlasted the lease would displace the next holder's socket.
+        let connecting = unless(lifecycle::lease_lost(&account), link::connect(&account));
+        let Some(connection) = connecting.await else {
+            lifecycle::close_transport(&account).await;
+            return Err(StoreError::new(StoreErrorKind::Locked, "the lease ran out").into());
+        };
         if let Some(cause) = connection.as_ref().err().filter(|error| !link::is_passing(error)) {
             let error = ChannelError::Connect { account: id.clone(), cause: cause.clone() };
             lifecycle::close_transport(&account).await;
