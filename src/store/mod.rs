@@ -36,6 +36,20 @@ fn sort_key(key: &BindingKey) -> String {
     [key.account_id.as_str(), "\0", chat, "\0", key.stanza_id.as_str()].concat()
 }
 
+/// Reads back an account, a chat and an id that were joined by `separator`.
+#[cfg(any(feature = "sled", feature = "postgres"))]
+fn parse_key(text: &str, separator: &str) -> Result<BindingKey, crate::BoxError> {
+    let malformed = "a binding's key is malformed";
+    let (account, rest) = text.split_once(separator).ok_or(malformed)?;
+    // From the right, because a chat on an unknown server can hold any character.
+    let (chat, stanza_id) = rest.rsplit_once(separator).ok_or(malformed)?;
+    Ok(BindingKey {
+        account_id: account.parse()?,
+        chat: crate::Address::from_wire(chat)?,
+        stanza_id: stanza_id.parse()?,
+    })
+}
+
 /// Where a scan of the keys that start with `prefix` and sort after `after` begins.
 fn scan_start<'a, K>(prefix: &'a K, after: Option<&'a K>) -> Bound<&'a K>
 where

@@ -13,8 +13,9 @@ use super::{
     writer::{BindingColumns, Step},
 };
 use crate::{
-    AccountId, Address, AgentId, SessionKey, StoreError,
+    AccountId, AgentId, SessionKey, StoreError,
     bindings::{BindingKey, ThreadBinding, ThreadBindingStore, ThreadLimits},
+    store::parse_key,
 };
 
 /// No id can hold it.
@@ -115,14 +116,7 @@ fn text(key: &BindingKey) -> String {
 }
 
 fn binding(row: &Row) -> Result<ThreadBinding, StoreError> {
-    let parts = column::<&str>(row, 0)?.split_once(SEPARATOR);
-    let parts = parts.and_then(|(account, rest)| Some((account, rest.rsplit_once(SEPARATOR)?)));
-    let (account, (chat, id)) = parts.ok_or_else(|| damaged("a binding's key is malformed"))?;
-    let key = BindingKey {
-        account_id: account.parse().map_err(damaged)?,
-        chat: Address::from_wire(chat).map_err(damaged)?,
-        stanza_id: id.parse().map_err(damaged)?,
-    };
+    let key = parse_key(column(row, 0)?, SEPARATOR).map_err(damaged)?;
     let (session_key, agent_id, limits): Value =
         serde_json::from_slice(column(row, 1)?).map_err(damaged)?;
     let (bound_at, last_active_at) = (time(column(row, 2)?)?, time(column(row, 3)?)?);

@@ -13,9 +13,9 @@ use super::{
     errors::{Result, damaged},
 };
 use crate::{
-    AccountId, Address,
+    AccountId,
     bindings::{BindingKey, ThreadBinding, ThreadBindingStore, ThreadLimits},
-    store::{account_prefix, sort_key},
+    store::{account_prefix, parse_key, sort_key},
 };
 
 #[async_trait]
@@ -123,15 +123,7 @@ fn record_key(key: &BindingKey) -> Vec<u8> {
 }
 
 fn decode_key(key: &[u8]) -> Result<BindingKey> {
-    let malformed = || damaged("a binding's key is malformed");
-    let (account, rest) = codec::key_text(key)?.split_once('\0').ok_or_else(malformed)?;
-    // From the right, because a chat on an unknown server can hold any character.
-    let (chat, stanza_id) = rest.rsplit_once('\0').ok_or_else(malformed)?;
-    Ok(BindingKey {
-        account_id: account.parse().map_err(damaged)?,
-        chat: Address::from_wire(chat).map_err(damaged)?,
-        stanza_id: stanza_id.parse().map_err(damaged)?,
-    })
+    parse_key(codec::key_text(key)?, "\0").map_err(damaged)
 }
 
 fn encode(binding: &ThreadBinding) -> Result<Vec<u8>> {
