@@ -65,7 +65,7 @@ pub(super) async fn forward(
     let mut answered = cluster.appended(answer.as_str());
     cluster.append(state.key(ASKS).as_str(), state::encode(&Ask::Action(ask.into()), None)).await?;
     while state.clock.now() < later(deadline, LAST_TRY) {
-        std::mem::replace(&mut answered, Box::pin(async {})).await;
+        answered.await;
         answered = cluster.appended(answer.as_str());
         // The send is stored, so an outage of the store is only waited out.
         if let Some((_, outcome)) =
