@@ -1,5 +1,7 @@
 //! The shipped stores, and the suites that check them.
 
+#[path = "stores/churn.rs"]
+mod churn;
 #[path = "stores/damage.rs"]
 mod damage;
 #[path = "stores/model.rs"]

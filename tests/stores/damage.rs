@@ -13,21 +13,25 @@ use wa_channel::{
 use crate::support::{Contents, Files, LARGE, binding, commit, contents, put, read_files, restore};
 
 const LOG: &str = "store/sled/db";
+const JOURNAL: &str = "store/journal.0";
 const STATUS: &str = "store.status";
 
 /// A store's contents, and its files both after a kill and after a clean close.
 fn sample() -> (Contents, [Files; 2]) {
     let dir = tempfile::tempdir().unwrap();
-    let store = SledStore::open(&dir).unwrap();
+    let mut store = SledStore::open(&dir).unwrap();
     block_on(try_join_all((0..200).map(|n| store.upsert(binding(n))))).unwrap();
     commit(&store, [put("large", [1; LARGE])]);
-    // Reopening adds a snapshot, and the rounds fill several of sled's segments.
-    drop(store);
-    let store = SledStore::open(&dir).unwrap();
-    for round in 0..30 {
+    for round in 0..40 {
+        // Each reopening moves the journal into sled, whose log grows to several segments. The last
+        // rounds stay in the journal.
+        if round % 10 == 0 {
+            drop(store);
+            store = SledStore::open(&dir).unwrap();
+        }
         let key = |round: u8, n| format!("{round:02}/{n}");
-        let puts = (0..30).map(|n| put(key(round, n), [round; 700]));
-        let deletes = (0..28).map(|n| Write { key: key(round.wrapping_sub(3), n), entry: None });
+        let puts = (0..60).map(|n| put(key(round, n), [round; 700]));
+        let deletes = (0..56).map(|n| Write { key: key(round.wrapping_sub(3), n), entry: None });
         commit(&store, puts.chain(deletes));
     }
     let (expected, killed) = (contents(&store), read_files(dir.path()));
@@ -77,7 +81,8 @@ fn a_deleted_or_emptied_file_is_harmless_or_refused() {
     let (expected, states) = sample();
     for sound in &states {
         for path in sound.keys().filter(|path| !sound[*path].is_empty()) {
-            let vital = [LOG, STATUS, "store/values"].iter().any(|vital| path.starts_with(vital));
+            let vital =
+                [LOG, JOURNAL, STATUS, "store/values"].iter().any(|vital| path.starts_with(vital));
             let mut files = sound.clone();
             files.insert(path.clone(), Vec::new());
             assert!(is_refused(&files, &expected, &format!("emptied {path:?}")) || !vital);
@@ -109,18 +114,30 @@ fn a_commit_torn_by_a_crash_is_whole_or_absent() {
     commit(&store, [put("first", "v")]);
     let (before, mut files) = (contents(&store), read_files(dir.path()));
     commit(&store, (0..40).map(|n| put(n.to_string(), [1; 100])));
-    let (after, log) = (contents(&store), fs::read(dir.path().join(LOG)).unwrap());
+    let (after, log) = (contents(&store), fs::read(dir.path().join(JOURNAL)).unwrap());
 
-    let start = files[Path::new(LOG)].iter().zip(&log).take_while(|(old, new)| old == new).count();
+    let start =
+        files[Path::new(JOURNAL)].iter().zip(&log).take_while(|(old, new)| old == new).count();
     let end = log.iter().rposition(|byte| *byte == 1).unwrap();
     let mut outcomes = Vec::new();
-    for cut in (start..end).step_by((end - start) / 12) {
-        files.insert(LOG.into(), log[..cut].to_vec());
+    for cut in (start..=end).step_by((end - start) / 12).chain([end + 1]) {
+        files.insert(JOURNAL.into(), log[..cut].to_vec());
         let torn = restore(&files);
         outcomes.push(contents(&SledStore::open(&torn).unwrap()));
     }
     outcomes.dedup();
     assert!(outcomes == [before, after]);
+}
+
+#[test]
+fn damage_to_any_commit_in_the_journal_is_refused() {
+    let (expected, [killed, _]) = sample();
+    let end = killed[Path::new(JOURNAL)].iter().rposition(|byte| *byte != 0).unwrap();
+    for offset in [0, 8, 12, 20, end / 2, end] {
+        let mut files = killed.clone();
+        files.get_mut(Path::new(JOURNAL)).unwrap()[offset] ^= 0x40;
+        assert!(is_refused(&files, &expected, &format!("byte {offset}")));
+    }
 }
 
 #[test]

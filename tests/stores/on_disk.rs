@@ -119,7 +119,6 @@ fn large_values_give_their_space_back() {
     let dir = tempdir().unwrap();
     let store = SledStore::open(&dir).unwrap();
     commit(&store, ["kept", "replaced", "deleted"].map(|key| put(key, [1; LARGE])));
-    commit(&store, (0..100).map(|n| put(format!("overflows the head {n}"), [1; 4000])));
     commit(&store, [put("replaced", "small"), Write { key: "deleted".into(), entry: None }]);
     let mut refused = batch([put("refused", [1; LARGE])]);
     refused.conditions.push(wa_channel::store::Condition { key: "kept".into(), value: None });

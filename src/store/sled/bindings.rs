@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::{
     SledStore,
     codec::{self, Table},
-    committer::Wait,
     errors::{Result, damaged},
+    pending::Wait,
 };
 use crate::{
     AccountId,
@@ -22,25 +22,24 @@ use crate::{
 impl ThreadBindingStore for SledStore {
     async fn upsert(&self, binding: ThreadBinding) -> Result<()> {
         let (key, record) = (record_key(&binding.key), encode(&binding)?);
-        let write = self.committer.write(Wait::UntilDurable, move |group| {
-            group.set(key, Some(&record))?;
+        let write = self.write(Wait::UntilDurable, |draft| {
+            draft.set(&key, &record);
             Ok(1)
         });
         write.await.map(drop)
     }
 
     async fn get(&self, key: &BindingKey) -> Result<Option<ThreadBinding>> {
-        // A binding is one record, so this need not wait for a commit to be whole.
         self.records.get(&record_key(key))?.map(|record| decode(key.clone(), &record)).transpose()
     }
 
     async fn touch(&self, key: &BindingKey, at: DateTime<Utc>) -> Result<bool> {
-        let (stored_at, key) = (record_key(key), key.clone());
-        let touched = self.committer.write(Wait::UntilVisible, move |group| {
-            let Some(record) = group.get(&stored_at)? else { return Ok(0) };
-            let mut binding = decode(key, &record)?;
+        let stored_at = record_key(key);
+        let touched = self.write(Wait::UntilVisible, |draft| {
+            let Some(record) = draft.get(&stored_at)? else { return Ok(0) };
+            let mut binding = decode(key.clone(), &record)?;
             binding.last_active_at = binding.last_active_at.max(at);
-            group.set(stored_at, Some(&encode(&binding)?))?;
+            draft.set(&stored_at, &encode(&binding)?);
             Ok(1)
         });
         Ok(touched.await? > 0)
@@ -48,9 +47,10 @@ impl ThreadBindingStore for SledStore {
 
     async fn remove(&self, key: &BindingKey) -> Result<bool> {
         let key = record_key(key);
-        let removed = self
-            .committer
-            .write(Wait::UntilDurable, |group| Ok(group.set(key, None)?.is_some().into()));
+        let removed = self.write(Wait::UntilDurable, |draft| {
+            let Some(_) = draft.get(&key)? else { return Ok(0) };
+            draft.remove(&key).map(|()| 1)
+        });
         Ok(removed.await? > 0)
     }
 
@@ -90,16 +90,11 @@ impl ThreadBindingStore for SledStore {
             if expired.is_empty() {
                 continue;
             }
-            let removed = self.committer.write(Wait::UntilDurable, move |group| {
-                let mut removed = 0;
-                for key in expired {
-                    // It may have been renewed or removed since it was listed.
-                    if group.get(&key)?.map_or(Ok(false), |record| is_expired(&key, &record))? {
-                        group.set(key.to_vec(), None)?;
-                        removed += 1;
-                    }
-                }
-                Ok(removed)
+            let removed = self.remove_each(&expired, |draft, key| {
+                // It may have been renewed or removed since it was listed.
+                let is_due =
+                    draft.get(key)?.map_or(Ok(false), |record| is_expired(key, &record))?;
+                if is_due { draft.remove(key).map(|()| true) } else { Ok(false) }
             });
             pruned += removed.await?;
         }

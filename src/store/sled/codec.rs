@@ -23,6 +23,9 @@ impl Table {
     }
 }
 
+/// A key and what it holds afterwards.
+pub(super) type Change<'a> = (&'a [u8], Option<&'a [u8]>);
+
 /// The rest of a key that [`Table::key`] made from text.
 pub(super) fn key_text(key: &[u8]) -> Result<&str> {
     str::from_utf8(key.get(1..).unwrap_or_default()).map_err(damaged)
@@ -35,7 +38,7 @@ pub(super) fn encode(fields: &impl Serialize, tail: &[u8]) -> Result<Vec<u8>> {
     Ok(record)
 }
 
-pub(super) fn append(to: &mut Vec<u8>, fields: &impl Serialize, tail: &[u8]) -> Result<()> {
+fn append(to: &mut Vec<u8>, fields: &impl Serialize, tail: &[u8]) -> Result<()> {
     postcard::to_io(fields, &mut *to).map_err(failed)?;
     to.extend_from_slice(tail);
     Ok(())
@@ -46,6 +49,24 @@ where
     T: Deserialize<'a>,
 {
     postcard::take_from_bytes(record).map_err(damaged)
+}
+
+pub(super) fn append_change(redo: &mut Vec<u8>, (key, value): Change) -> Result<()> {
+    append(redo, &(key.len(), value.map(<[u8]>::len)), key)?;
+    redo.extend_from_slice(value.unwrap_or_default());
+    Ok(())
+}
+
+/// Reads back what [`append_change`] wrote.
+pub(super) fn changes(mut redo: &[u8]) -> Result<Vec<Change<'_>>> {
+    let mut changes = Vec::new();
+    while !redo.is_empty() {
+        let (key_length, value_length): (usize, Option<usize>);
+        ((key_length, value_length), redo) = decode(redo)?;
+        let mut take = |n| redo.split_off(..n).ok_or_else(|| damaged("a commit is cut short"));
+        changes.push((take(key_length)?, value_length.map(take).transpose()?));
+    }
+    Ok(changes)
 }
 
 pub(super) fn time(millis: i64) -> Result<DateTime<Utc>> {

@@ -1,151 +1,90 @@
-//! The one thread that writes. Whatever queues up during a sync shares the next one.
+//! The thread that syncs the journal, and starts a checkpoint when enough has gathered.
 
 use std::{
-    iter, mem,
-    sync::{
-        Arc, OnceLock,
-        mpsc::{self, Receiver, RecvTimeoutError, Sender},
-    },
+    sync::Arc,
     thread::{self, JoinHandle},
-    time::{Duration, Instant},
 };
 
-use async_lock::{Semaphore, SemaphoreGuardArc};
-use futures::channel::oneshot;
+use parking_lot::Mutex;
 
 use super::{
-    directory::Directory,
+    checkpoint::Checkpointer,
+    directory::{Directory, Opened},
     errors::{Result, catching, failed},
-    group::Group,
-    records::{Records, Tally},
-    values::ValueFile,
+    journal::Journal,
+    pending::{Commit, Pending},
+    recent::Recent,
+    records::Records,
 };
-use crate::{StoreError, StoreErrorKind};
 
-const QUEUE_SLOTS: usize = 1024;
-/// How long a relaxed write waits for a durable one to share a sync with.
-const SYNC_DELAY: Duration = Duration::from_millis(4);
+const COMMIT_THREAD: &str = "wa-channel-commit";
+const CHECKPOINT_THREAD: &str = "wa-channel-checkpoint";
+/// Either of these makes a checkpoint due. They bound the memory held, and the time to recover.
+const CHECKPOINT_AT_BYTES: u64 = 4 << 20;
+const CHECKPOINT_AT_KEYS: u64 = 16 << 10;
+/// With this many checkpoints' worth gathered, syncs wait for the one that is running.
+const MOST_BEHIND: u64 = 3;
 
+/// Dropping it closes the store.
 pub(super) struct Committer {
-    // Dropped before `_thread`, which is how the thread learns to stop.
-    queue: Sender<Job>,
-    slots: Arc<Semaphore>,
-    failure: Arc<Failure>,
-    _thread: JoinOnDrop,
-}
-
-/// When a write is answered.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Wait {
-    UntilVisible,
-    UntilDurable,
+    pub(super) pending: Arc<Pending>,
+    thread: Option<JoinHandle<()>>,
 }
 
 impl Committer {
-    pub(super) fn start(directory: Directory, records: Arc<Records>, tally: Tally) -> Result<Self> {
-        let (queue, jobs) = mpsc::channel();
-        let failure = Arc::<Failure>::default();
+    pub(super) fn start(opened: Opened) -> Result<Self> {
+        let Opened { directory, records, journal, checkpointer } = opened;
+        let pending = Arc::<Pending>::default();
         let worker = Worker {
-            records,
+            pending: Arc::clone(&pending),
+            checkpointer: Arc::new(Mutex::new(checkpointer)),
+            checkpoint: None,
+            commit: Commit::default(),
             directory,
-            tally,
-            failure: Arc::clone(&failure),
-            sync_by: None,
-            unanswered: Vec::new(),
-            released: Vec::new(),
-            head_file: None,
+            records,
+            journal,
         };
-        let thread = thread::Builder::new().name("wa-channel-commit".into());
-        let thread = thread.spawn(move || worker.run(&jobs)).map_err(failed)?;
-        let slots = Arc::new(Semaphore::new(QUEUE_SLOTS));
-        Ok(Self { queue, slots, failure, _thread: JoinOnDrop(Some(thread)) })
+        let thread = spawn(COMMIT_THREAD, move || worker.run())?;
+        Ok(Self { pending, thread: Some(thread) })
     }
+}
 
-    /// Runs `edit` in commit order. It returns how many things it did. An answer of none always
-    /// waits until it is durable, because it may rest on a write that is not.
-    pub(super) async fn write<F>(&self, wait: Wait, edit: F) -> Result<u64>
-    where
-        F: FnOnce(&mut Group) -> Result<u64> + Send + 'static,
-    {
-        if self.failure.happened() {
-            return Err(self.failure.error());
+impl Drop for Committer {
+    fn drop(&mut self) {
+        self.pending.close();
+        // Waking a task whose executor is gone can drop the store on one of its own threads.
+        let is_own = matches!(thread::current().name(), Some(COMMIT_THREAD | CHECKPOINT_THREAD));
+        if self.thread.take().filter(|_| !is_own).is_some_and(|thread| thread.join().is_err()) {
+            tracing::error!("the store's commit thread panicked");
         }
-        let slot = self.slots.acquire_arc().await;
-        let (sender, answer) = oneshot::channel();
-        let job = Job { edit: Box::new(edit), wait, reply: Reply { sender, _slot: slot } };
-        self.queue.send(job).map_err(|_| self.failure.error())?;
-        answer.await.map_err(|_| self.failure.error())
-    }
-
-    /// Refuses all further writes, after one that failed on another thread.
-    pub(super) fn fail(&self, error: &StoreError) {
-        self.failure.record(error);
-    }
-}
-
-type Edit = Box<dyn FnOnce(&mut Group) -> Result<u64> + Send>;
-
-struct Job {
-    edit: Edit,
-    wait: Wait,
-    reply: Reply,
-}
-
-/// Dropped unsent, it makes the caller report the store's [`Failure`].
-struct Reply {
-    sender: oneshot::Sender<u64>,
-    /// Held here, so that callers who give up cannot grow the queue.
-    _slot: SemaphoreGuardArc,
-}
-
-/// The first write that failed. What reached the disk is then unknown, and a second sync could
-/// report success for pages that the kernel has already dropped.
-#[derive(Default)]
-struct Failure(OnceLock<(StoreErrorKind, String)>);
-
-impl Failure {
-    fn record(&self, error: &StoreError) {
-        if self.0.set((error.kind(), error.to_string())).is_ok() {
-            tracing::error!(%error, "the store takes no more writes until it is reopened");
-        }
-    }
-
-    fn happened(&self) -> bool {
-        self.0.get().is_some()
-    }
-
-    fn error(&self) -> StoreError {
-        let Some((kind, cause)) = self.0.get() else { return failed("its commit thread stopped") };
-        let cause = cause.strip_prefix(&format!("{kind}: ")).unwrap_or(cause);
-        StoreError::new(*kind, format!("{cause}; it takes no writes until it is reopened"))
     }
 }
 
 struct Worker {
+    pending: Arc<Pending>,
     records: Arc<Records>,
     directory: Directory,
-    tally: Tally,
-    failure: Arc<Failure>,
-    /// Set while a commit is visible but not durable.
-    sync_by: Option<Instant>,
+    journal: Journal,
+    checkpointer: Arc<Mutex<Checkpointer>>,
+    checkpoint: Option<JoinHandle<Result<()>>>,
     /// Kept here, so that an error is recorded before any caller wakes to look for it.
-    unanswered: Vec<(Reply, Wait, u64)>,
-    released: Vec<ValueFile>,
-    head_file: Option<ValueFile>,
+    commit: Commit,
 }
 
 impl Worker {
-    fn run(mut self, jobs: &Receiver<Job>) {
-        if let Err(error) = catching(|| self.serve(jobs)) {
-            self.failure.record(&error);
+    fn run(mut self) {
+        if let Err(error) = catching(|| self.serve()) {
+            self.pending.fail(&error);
+            self.commit = Commit::default();
+            while self.pending.take(&mut Commit::default(), || ()).is_some() {}
         }
-        self.unanswered.clear();
-        jobs.iter().for_each(drop);
-
-        let closed = if self.failure.happened() {
+        // Its thread has recorded any error.
+        let _ = self.await_checkpoint();
+        drop(self.checkpointer);
+        let closed = if self.pending.has_failed() {
             self.directory.abandon(self.records)
         } else {
-            self.directory.close(self.records, self.tally.commits)
+            self.directory.close(self.records, self.journal.commits)
         };
         if let Err(error) = closed {
             tracing::warn!(%error, "the store did not close cleanly; the next open will recover it");
@@ -153,70 +92,66 @@ impl Worker {
     }
 
     /// Returns once the store is dropped, or at the first error.
-    fn serve(&mut self, jobs: &Receiver<Job>) -> Result<()> {
+    fn serve(&mut self) -> Result<()> {
         loop {
-            let next = match self.sync_by {
-                Some(due) => jobs.recv_timeout(due.saturating_duration_since(Instant::now())),
-                None => jobs.recv().map_err(RecvTimeoutError::from),
-            };
-            match next {
-                Ok(job) => self.commit(iter::once(job).chain(jobs.try_iter()))?,
-                Err(RecvTimeoutError::Timeout) => {}
-                Err(RecvTimeoutError::Disconnected) => return self.sync(),
-            }
-            self.answer(|wait, count| wait == Wait::UntilVisible && count > 0);
-            let overdue = self.sync_by.is_some_and(|due| due <= Instant::now());
-            if overdue || !self.unanswered.is_empty() {
-                self.sync()?;
-            }
+            let is_due = self.ready_for_checkpoint()?;
+            let freeze = || is_due.then(|| self.records.freeze());
+            let Some(frozen) = self.pending.take(&mut self.commit, freeze) else { break };
+            self.sync()?;
+            frozen.map(|frozen| self.start_checkpoint(frozen)).transpose()?;
         }
-    }
-
-    fn commit(&mut self, jobs: impl Iterator<Item = Job>) -> Result<()> {
-        let mut group = Group::new(&self.records, self.tally);
-        for Job { edit, wait, reply } in jobs {
-            let count = catching(|| edit(&mut group));
-            self.unanswered.push((reply, wait, *count.as_ref().unwrap_or(&0)));
-            count?;
-            if group.is_full() {
-                break;
-            }
-        }
-        if let Some(committed) = group.commit()? {
-            self.tally = committed.tally;
-            self.released.extend(committed.released);
-            self.released.extend(mem::replace(&mut self.head_file, committed.head_file));
-            self.sync_by.get_or_insert_with(|| Instant::now() + SYNC_DELAY);
-        }
-        Ok(())
+        self.await_checkpoint()?;
+        self.checkpointer.lock().run(&self.records.freeze(), self.journal.commits)
     }
 
     fn sync(&mut self) -> Result<()> {
-        if self.sync_by.take().is_some() {
-            self.directory.sync(&self.records, self.tally.commits)?;
+        if !self.commit.redo.is_empty() {
+            self.journal.append(&self.commit.redo)?;
+            self.directory.count(self.journal.commits)?;
         }
-        self.answer(|_, _| true);
-        self.released.drain(..).for_each(|file| self.records.values.remove(file));
+        let Commit { redo, released, waiters } = &mut self.commit;
+        // A caller may have stopped waiting.
+        waiters.drain(..).for_each(|waiter| _ = waiter.send(()));
+        released.drain(..).for_each(|file| self.records.values.remove(file));
+        redo.clear();
+        redo.shrink_to(CHECKPOINT_AT_BYTES as usize);
         Ok(())
     }
 
-    fn answer(&mut self, is_ready: impl Fn(Wait, u64) -> bool) {
-        let ready = self.unanswered.extract_if(.., |(_, wait, count)| is_ready(*wait, *count));
-        for (reply, _, count) in ready {
-            // The caller may have stopped waiting.
-            let _ = reply.sender.send(count);
+    /// Whether the next commit should start a checkpoint. If so, the one before has ended.
+    fn ready_for_checkpoint(&mut self) -> Result<bool> {
+        let by_keys = self.records.backlog() as u64 / CHECKPOINT_AT_KEYS;
+        let gathered = by_keys.max(self.journal.len() / CHECKPOINT_AT_BYTES);
+        let is_running = self.checkpoint.as_ref().is_some_and(|thread| !thread.is_finished());
+        let is_due = gathered >= if is_running { MOST_BEHIND } else { 1 };
+        if is_due {
+            self.await_checkpoint()?;
         }
+        Ok(is_due)
+    }
+
+    fn start_checkpoint(&mut self, changes: Arc<Recent>) -> Result<()> {
+        self.journal.switch();
+        let (checkpointer, pending) = (Arc::clone(&self.checkpointer), Arc::clone(&self.pending));
+        let commits = self.journal.commits;
+        self.checkpoint = Some(spawn(CHECKPOINT_THREAD, move || {
+            pending.checkpoint_edges.update(|edges| *edges += 1);
+            let done = checkpointer.lock().run(&changes, commits).inspect_err(|e| pending.fail(e));
+            pending.checkpoint_edges.update(|edges| *edges += 1);
+            done
+        })?);
+        Ok(())
+    }
+
+    fn await_checkpoint(&mut self) -> Result<()> {
+        let Some(thread) = self.checkpoint.take() else { return Ok(()) };
+        thread.join().unwrap_or_else(|_| Err(failed("its checkpoint thread panicked")))
     }
 }
 
-struct JoinOnDrop(Option<JoinHandle<()>>);
-
-impl Drop for JoinOnDrop {
-    fn drop(&mut self) {
-        // Waking a task whose executor is gone can drop the store on the commit thread itself.
-        let other = self.0.take().filter(|handle| handle.thread().id() != thread::current().id());
-        if other.is_some_and(|handle| handle.join().is_err()) {
-            tracing::error!("the store's commit thread panicked");
-        }
-    }
+fn spawn<T: Send + 'static>(
+    name: &str,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<JoinHandle<T>> {
+    thread::Builder::new().name(name.into()).spawn(work).map_err(failed)
 }

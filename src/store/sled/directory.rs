@@ -1,20 +1,22 @@
 //! The files of an open store, from taking the lock to releasing it.
 
 use std::{
-    collections::BTreeSet,
     fs::File,
-    path::{self, Path, PathBuf},
+    path::{self, Path},
     sync::Arc,
     thread,
     time::Duration,
 };
 
 use super::{
-    errors::{Result, at, catching, failed},
+    base::Base,
+    checkpoint::Checkpointer,
+    errors::{Result, catching, failed},
     files,
+    journal::{self, Journal},
     layout::{Data, Layout},
     prepare,
-    records::{Records, Tally},
+    records::Records,
     sled_files,
     status::{Seal, Status, StatusFile},
     values::{self, Values},
@@ -25,14 +27,20 @@ const LOCK_PATIENCE: Duration = Duration::from_millis(500);
 
 pub(super) struct Directory {
     data: Data,
-    log: File,
-    synced_blobs: BTreeSet<PathBuf>,
     status: StatusFile,
     _lock: File,
 }
 
+/// A store that has recovered, and whose journal is empty.
+pub(super) struct Opened {
+    pub(super) directory: Directory,
+    pub(super) records: Arc<Records>,
+    pub(super) journal: Journal,
+    pub(super) checkpointer: Checkpointer,
+}
+
 impl Directory {
-    pub(super) fn open(dir: &Path, cache_bytes: u64) -> Result<(Self, Records, Tally)> {
+    pub(super) fn open(dir: &Path, cache_bytes: u64) -> Result<Opened> {
         let dir = path::absolute(dir).map_err(failed)?;
         files::create_dir(&dir)?;
         let layout = Layout::new(&dir);
@@ -41,20 +49,16 @@ impl Directory {
 
         let Layout { data, status, .. } = layout;
         sled_files::await_release(&data)?;
+        // A killed process can leave a commit that is written but not synced.
+        journal::sync(&data)?;
         // The seal goes before sled changes what it covers.
         let mut status = StatusFile::open(&status)?;
         status.write_durably(Status { commits, seal: None })?;
-        let log = files::writable().open(&data.log).map_err(at(&data.log))?;
-        let mut directory = Self { data, log, synced_blobs: BTreeSet::new(), status, _lock: lock };
-        let (records, tally) = catching(|| directory.recover(cache_bytes))?;
-        Ok((directory, records, tally))
+        catching(|| Self { data, status, _lock: lock }.recover(cache_bytes))
     }
 
-    /// Makes every commit so far durable, and only then counts it.
-    pub(super) fn sync(&mut self, records: &Records, commits: u64) -> Result<()> {
-        records.flush()?;
-        self.sync_blobs()?;
-        self.log.sync_data().map_err(at(&self.data.log))?;
+    /// Notes that this many commits are durable.
+    pub(super) fn count(&mut self, commits: u64) -> Result<()> {
         self.status.write(Status { commits, seal: None })
     }
 
@@ -63,10 +67,11 @@ impl Directory {
         let claimed = catching(move || {
             let claimed = records.value_files()?;
             // Even a read can make sled write, and its drop would only log a failure to flush.
-            records.flush().map(|()| claimed)
+            records.base.flush().map(|()| claimed)
         })?;
         sled_files::await_release(&self.data)?;
         sled_files::secure(&self.data)?;
+        journal::remove(&self.data)?;
         let seal = Seal { sled: sled_files::seal(&self.data)?, values: values::seal(&claimed) };
         self.status.write_durably(Status { commits, seal: Some(seal) })
     }
@@ -78,28 +83,19 @@ impl Directory {
         sled_files::await_release(&self.data)
     }
 
-    fn recover(&mut self, cache_bytes: u64) -> Result<(Records, Tally)> {
-        sled_files::create_dirs(&self.data)?;
-        sled_files::remove_half_written(&self.data)?;
-        let records =
-            Records::open(&self.data.sled, Values::open(&self.data.values)?, cache_bytes)?;
-        let tally = records.recover()?;
-        sled_files::secure(&self.data)?;
-        self.sync(&records, tally.commits)?;
+    fn recover(self, cache_bytes: u64) -> Result<Opened> {
+        let data = &self.data;
+        sled_files::create_dirs(data)?;
+        sled_files::remove_half_written(data)?;
+        let base = Base::open(&data.sled, cache_bytes)?;
+        let tally = base.recover()?;
+        let records = Arc::new(Records::new(base, Values::open(&data.values)?));
+        sled_files::secure(data)?;
+        let mut checkpointer = Checkpointer::new(Arc::clone(&records), tally, data)?;
+        let (changes, commits) = journal::replay(data, tally.commits)?;
+        checkpointer.run(&changes, commits)?;
+        let journal = Journal::start(data, commits)?;
         records.values.keep_only(&records.value_files()?)?;
-        Ok((records, tally))
-    }
-
-    /// Large values stay out of sled, but very long keys can still push a page into a blob file.
-    fn sync_blobs(&mut self) -> Result<()> {
-        let blobs = BTreeSet::from_iter(files::list(&self.data.blobs)?);
-        for path in blobs.difference(&self.synced_blobs) {
-            files::ignore_missing(files::secure(path)).map_err(at(path))?;
-        }
-        if blobs != self.synced_blobs {
-            files::sync_dir(&self.data.blobs)?;
-        }
-        self.synced_blobs = blobs;
-        Ok(())
+        Ok(Opened { directory: self, records, journal, checkpointer })
     }
 }

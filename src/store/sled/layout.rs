@@ -14,6 +14,7 @@ pub(super) struct Layout {
 pub(super) struct Data {
     pub(super) root: PathBuf,
     pub(super) values: PathBuf,
+    pub(super) journals: [PathBuf; 2],
     pub(super) sled: PathBuf,
     // sled chooses the last two names.
     pub(super) log: PathBuf,
@@ -35,6 +36,7 @@ impl Data {
     fn new(root: PathBuf) -> Self {
         let sled = root.join("sled");
         let (log, blobs) = (sled.join("db"), sled.join("blobs"));
-        Self { values: root.join("values"), root, sled, log, blobs }
+        let journals = ["journal.0", "journal.1"].map(|name| root.join(name));
+        Self { values: root.join("values"), journals, root, sled, log, blobs }
     }
 }

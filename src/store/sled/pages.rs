@@ -2,7 +2,12 @@
 
 use sled::IVec;
 
-use super::{SledStore, codec::Table, errors::Result, records::Records};
+use super::{
+    SledStore,
+    codec::Table,
+    errors::Result,
+    records::{Page, Records},
+};
 use crate::{runtime::yield_now, store::PAGE};
 
 pub(super) struct Pages<'a> {
@@ -26,7 +31,7 @@ impl SledStore {
 }
 
 impl Pages<'_> {
-    /// The next page, of at most `limit` keys and their records.
+    /// The next page, of at most `limit` keys and their records. An empty one is not the end.
     pub(super) async fn next(&mut self, limit: usize) -> Result<Option<Vec<(IVec, IVec)>>> {
         let limit = limit.min(PAGE);
         match self.progress {
@@ -35,10 +40,10 @@ impl Pages<'_> {
             Progress::Started => yield_now().await,
             Progress::NotStarted => {}
         }
-        let read = |records: &Records| records.page(&self.prefix, self.after.as_deref(), limit);
-        let page = self.records.between_commits(read)?;
-        self.after = page.last().map(|(key, _)| key.clone());
-        self.progress = if page.len() < limit { Progress::Finished } else { Progress::Started };
-        Ok(Some(page))
+        let Page { records, last } =
+            self.records.page(&self.prefix, self.after.as_deref(), limit)?;
+        self.progress = if last.is_some() { Progress::Started } else { Progress::Finished };
+        self.after = last;
+        Ok(Some(records))
     }
 }

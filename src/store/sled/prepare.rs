@@ -6,10 +6,11 @@
 use std::fs;
 
 use super::{
+    base::{Base, CACHE_BYTES, Tally},
     errors::{Result, at, catching, damaged},
-    files,
+    files, journal,
     layout::{Data, Layout},
-    records::{CACHE_BYTES, Records, Tally},
+    records::Records,
     sled_files,
     status::{Status, StatusFile},
     values::Values,
@@ -33,10 +34,10 @@ fn create(layout: &Layout) -> Result<()> {
     let Layout { data, scratch, .. } = layout;
     if !files::exists(&data.root)? {
         sled_files::create_dirs(scratch)?;
-        let records = Records::open(&scratch.sled, Values::open(&scratch.values)?, CACHE_BYTES)?;
-        records.commit(Tally::default(), &[])?;
-        records.flush()?;
-        drop(records);
+        let base = Base::open(&scratch.sled, CACHE_BYTES)?;
+        base.absorb(Tally::default(), std::iter::empty(), 0)?;
+        base.flush()?;
+        drop(base);
         sled_files::await_release(scratch)?;
         sled_files::secure(scratch)?;
         files::rename(&scratch.root, &data.root)?;
@@ -71,15 +72,18 @@ fn check(layout: &Layout, status: Status) -> Result<u64> {
 fn try_copy(Layout { data, scratch, .. }: &Layout) -> Result<u64> {
     sled_files::await_release(data)?;
     sled_files::copy(data, scratch)?;
-    let records = Records::open(&scratch.sled, Values::open(&data.values)?, CACHE_BYTES)?;
-    let tally = records.recover()?;
-    if records.digest()? != tally.digest {
+    let base = Base::open(&scratch.sled, CACHE_BYTES)?;
+    let tally = base.recover()?;
+    if base.digest()? != tally.digest {
         return Err(damaged("some records are missing or out of date"));
     }
+    let (changes, commits) = journal::replay(data, tally.commits)?;
+    base.absorb(tally, changes.changes(), commits)?;
+    let records = Records::new(base, Values::open(&data.values)?);
     records.value_files()?.into_iter().try_for_each(|file| records.values.verify(file))?;
     drop(records);
     sled_files::await_release(scratch)?;
-    Ok(tally.commits)
+    Ok(commits)
 }
 
 fn clear(scratch: &Data) -> Result<()> {

@@ -1,167 +1,149 @@
-//! The records in sled, changed atomically.
-//!
-//! `Tree::apply_batch` would stop every sled reader in the process, and cost a second disk write
-//! for each commit. Instead a commit first stores all of its changes in one record, the head, and
-//! then makes them one by one. sled recovers a prefix of its writes, so after a crash only the
-//! head's changes can be incomplete, and [`Records::recover`] makes them again.
+//! The records as readers see them: recent changes, laid over what sled holds.
 
-use std::{ops::Bound, path::Path};
+use std::{cmp::Ordering, iter, mem, ops::Bound, sync::Arc};
 
 use parking_lot::RwLock;
-use serde::{Deserialize, Serialize};
-use sled::{Db, IVec, Tree};
+use sled::IVec;
 
 use super::{
+    base::Base,
     codec::{self, Table},
-    errors::{Result, catching, damaged, failed, from_sled},
-    values::{Unclaimed, ValueFile, Values},
+    errors::{Result, catching},
+    recent::Recent,
+    values::{ValueFile, Values},
 };
-use crate::store::scan_start;
-
-/// sled counts a page at its size on disk, and it takes about five times that in memory.
-pub(super) const CACHE_BYTES: u64 = 24 << 20;
-const HEAD_KEY: &[u8] = b"head";
-/// Keeps the head's page under 128 KiB, past which sled would move it to a blob file.
-pub(super) const MAX_HEAD_BYTES: usize = 120 << 10;
+use crate::store::{PAGE, scan_start};
 
 pub(super) struct Records {
-    /// Its default tree holds only the head.
-    db: Db,
-    tree: Tree,
+    pub(super) base: Base,
     pub(super) values: Values,
-    /// Locked while a commit is partly made, and left `false` if it stopped there.
-    whole: RwLock<bool>,
+    layers: RwLock<Layers>,
 }
 
-/// What the records add up to once the head's changes are made.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub(super) struct Tally {
-    pub(super) commits: u64,
-    /// The sum of every record's [`checksum`]. sled's recovery skips over damage in its log, which
-    /// turns single pages back in time and leaves the count of commits intact.
-    pub(super) digest: u64,
+#[derive(Default)]
+struct Layers {
+    newest: Recent,
+    /// What a checkpoint is moving to sled. It hides that work until all of it is done.
+    frozen: Arc<Recent>,
 }
 
-/// A key and what it holds afterwards.
-pub(super) type Change<'a> = (&'a [u8], Option<&'a [u8]>);
+pub(super) enum Effect {
+    Set(IVec),
+    Remove,
+    /// Removes a record that exists only in the newest layer, so that sled never hears of it.
+    Forget,
+}
+
+pub(super) struct Page {
+    pub(super) records: Vec<(IVec, IVec)>,
+    /// The key to go on after, unless the range has ended.
+    pub(super) last: Option<IVec>,
+}
+
+type Slot = Result<(IVec, Option<IVec>)>;
 
 impl Records {
-    pub(super) fn open(sled_dir: &Path, values: Values, cache_bytes: u64) -> Result<Self> {
-        // sled's own flusher would only add syncs, and it logs their errors away.
-        let config =
-            sled::Config::new().path(sled_dir).cache_capacity(cache_bytes).flush_every_ms(None);
-        let db = config.open().map_err(from_sled)?;
-        let tree = db.open_tree("records").map_err(from_sled)?;
-        Ok(Self { db, tree, values, whole: RwLock::new(true) })
+    pub(super) fn new(base: Base, values: Values) -> Self {
+        Self { base, values, layers: RwLock::default() }
     }
 
     pub(super) fn get(&self, key: &[u8]) -> Result<Option<IVec>> {
-        catching(|| self.tree.get(key).map_err(from_sled))
+        let layers = self.layers.read();
+        let recent = layers.newest.get(key).or_else(|| layers.frozen.get(key)).cloned();
+        drop(layers);
+        recent.map_or_else(|| self.base.get(key), Ok)
     }
 
-    /// The first `limit` records whose keys start with `prefix` and sort after `after`.
-    pub(super) fn page(
-        &self,
-        prefix: &[u8],
-        after: Option<&[u8]>,
-        limit: usize,
-    ) -> Result<Vec<(IVec, IVec)>> {
+    /// Up to `limit` records whose keys start with `prefix` and sort after `after`. It sees all of
+    /// a commit or none of it, and stops early rather than pass over many removed records.
+    pub(super) fn page(&self, prefix: &[u8], after: Option<&[u8]>, limit: usize) -> Result<Page> {
         catching(|| {
-            let range = self.tree.range::<&[u8], _>((scan_start(prefix, after), Bound::Unbounded));
-            let found = range.take(limit).map(|record| record.map_err(from_sled));
-            found
-                .take_while(|record| !matches!(record, Ok((key, _)) if !key.starts_with(prefix)))
-                .collect()
-        })
-    }
-
-    /// Runs `read` so that it sees all of a commit or none of it.
-    pub(super) fn between_commits<T>(&self, read: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
-        let whole = self.whole.read();
-        if *whole { read(self) } else { Err(failed("a write stopped half way; reopen the store")) }
-    }
-
-    /// Makes the changes visible. Returns the file that the head needed for them, if any, which
-    /// must stay until another head is durable.
-    pub(super) fn commit(&self, tally: Tally, changes: &[Change]) -> Result<Option<ValueFile>> {
-        let redo = encode_changes(changes)?;
-        let overflow = (redo.len() > MAX_HEAD_BYTES).then(|| self.values.write(&redo));
-        let overflow = overflow.transpose()?.map(Unclaimed::claim);
-        let head = codec::encode(&(tally, overflow), if overflow.is_some() { &[] } else { &redo })?;
-        self.db.insert(HEAD_KEY, head).map_err(from_sled)?;
-
-        let mut whole = self.whole.write();
-        *whole = false;
-        self.apply(changes)?;
-        *whole = true;
-        Ok(overflow)
-    }
-
-    /// Completes the last commit. Afterwards the head needs no file.
-    pub(super) fn recover(&self) -> Result<Tally> {
-        let head = self.db.get(HEAD_KEY).map_err(from_sled)?;
-        let head = head.ok_or_else(|| damaged("its records are gone"))?;
-        let ((tally, overflow), inline) = codec::decode::<(Tally, Option<ValueFile>)>(&head)?;
-        let overflow = overflow.map(|file| self.values.read(file)).transpose()?;
-        self.apply(&decode_changes(overflow.as_deref().unwrap_or(inline))?)?;
-        self.commit(tally, &[])?;
-        Ok(tally)
-    }
-
-    /// Reads every record, and adds them up as [`Tally::digest`] does.
-    pub(super) fn digest(&self) -> Result<u64> {
-        self.tree.iter().try_fold(0_u64, |sum, record| {
-            let (key, value) = record.map_err(from_sled)?;
-            Ok(sum.wrapping_add(checksum(&key, Some(&value))))
+            let (layers, start) = (self.layers.read(), scan_start(prefix, after));
+            let stored = self.base.from(start).map(|found| found.map(|(k, v)| (k, Some(v))));
+            let slots = over(&layers.newest, start, over(&layers.frozen, start, stored));
+            let mut records = Vec::new();
+            for (passed, slot) in slots.enumerate() {
+                let (key, value) = slot?;
+                if !key.starts_with(prefix) {
+                    break;
+                }
+                let last = Some(key.clone());
+                records.extend(value.map(|value| (key, value)));
+                if records.len() >= limit || passed + 1 >= PAGE {
+                    return Ok(Page { records, last });
+                }
+            }
+            Ok(Page { records, last: None })
         })
     }
 
     pub(super) fn value_files(&self) -> Result<Vec<ValueFile>> {
-        let listed = self.page(&Table::Files.key([]), None, usize::MAX)?;
-        listed.iter().map(|(_, record)| Ok(codec::decode(record)?.0)).collect()
+        let (prefix, mut files, mut after) = (Table::Files.key([]), Vec::new(), None);
+        loop {
+            let Page { records, last } = self.page(&prefix, after.as_deref(), PAGE)?;
+            for (_, record) in records {
+                files.push(codec::decode(&record)?.0);
+            }
+            let Some(last) = last else { return Ok(files) };
+            after = Some(last);
+        }
     }
 
-    /// Hands sled's log to the operating system. On Linux that is no sync.
-    pub(super) fn flush(&self) -> Result<()> {
-        self.db.flush().map(drop).map_err(from_sled)
+    /// How to remove `key`. The answer holds until the next [`freeze`](Self::freeze).
+    pub(super) fn removal(&self, key: &[u8]) -> Result<Effect> {
+        let layers = self.layers.read();
+        if layers.newest.get(key).is_none() {
+            return Ok(Effect::Remove);
+        }
+        let frozen = layers.frozen.get(key).cloned();
+        drop(layers);
+        let beneath = frozen.map_or_else(|| self.base.get(key), Ok)?;
+        Ok(if beneath.is_some() { Effect::Remove } else { Effect::Forget })
     }
 
-    fn apply(&self, changes: &[Change]) -> Result<()> {
-        changes.iter().try_for_each(|&(key, value)| {
-            let old = match value {
-                Some(value) => self.tree.insert(key, value),
-                None => self.tree.remove(key),
-            };
-            old.map(drop).map_err(from_sled)
-        })
+    /// Shows all of a commit at once.
+    pub(super) fn publish(&self, effects: impl Iterator<Item = (IVec, Effect)>) {
+        let newest = &mut self.layers.write().newest;
+        effects.for_each(|(key, effect)| match effect {
+            Effect::Set(value) => newest.set(key, Some(value)),
+            Effect::Remove => newest.set(key, None),
+            Effect::Forget => newest.forget(&key),
+        });
+    }
+
+    /// How many keys the next checkpoint would have to write.
+    pub(super) fn backlog(&self) -> usize {
+        self.layers.read().newest.len()
+    }
+
+    /// Sets the recent changes aside for a checkpoint. The one before must have thawed its own.
+    pub(super) fn freeze(&self) -> Arc<Recent> {
+        let mut layers = self.layers.write();
+        layers.frozen = Arc::new(mem::take(&mut layers.newest));
+        Arc::clone(&layers.frozen)
+    }
+
+    /// For when sled holds all that was frozen.
+    pub(super) fn thaw(&self) {
+        self.layers.write().frozen = Arc::default();
     }
 }
 
-pub(super) fn checksum(key: &[u8], value: Option<&[u8]>) -> u64 {
-    let Some(value) = value else { return 0 };
-    let mut hasher = crc32fast::Hasher::new();
-    hasher.update(key);
-    hasher.update(value);
-    hasher.finalize().into()
-}
-
-fn encode_changes(changes: &[Change]) -> Result<Vec<u8>> {
-    let mut redo = Vec::new();
-    for (key, value) in changes {
-        codec::append(&mut redo, &(key.len(), value.map(<[u8]>::len)), key)?;
-        redo.extend_from_slice(value.unwrap_or_default());
-    }
-    Ok(redo)
-}
-
-fn decode_changes(mut redo: &[u8]) -> Result<Vec<Change<'_>>> {
-    let mut changes = Vec::new();
-    while !redo.is_empty() {
-        let (key_length, value_length): (usize, Option<usize>);
-        ((key_length, value_length), redo) = codec::decode(redo)?;
-        let mut take =
-            |n| redo.split_off(..n).ok_or_else(|| damaged("the last commit is cut short"));
-        changes.push((take(key_length)?, value_length.map(take).transpose()?));
-    }
-    Ok(changes)
+/// Merges in order of key, with `top` hiding what is `beneath`.
+fn over(
+    top: &Recent,
+    start: Bound<&[u8]>,
+    beneath: impl Iterator<Item = Slot>,
+) -> impl Iterator<Item = Slot> {
+    let (mut top, mut beneath) = (top.from(start).peekable(), beneath.peekable());
+    iter::from_fn(move || {
+        let order = match (top.peek(), beneath.peek()) {
+            (Some((upper, _)), Some(Ok((lower, _)))) => Ord::cmp(*upper, lower),
+            (Some(_), None) => Ordering::Less,
+            (None, _) | (_, Some(Err(_))) => Ordering::Greater,
+        };
+        let lower = if order.is_ge() { beneath.next() } else { None };
+        let upper = top.next_if(|_| order.is_le());
+        upper.map(|(key, value)| Ok((key.clone(), value.cloned()))).or(lower)
+    })
 }

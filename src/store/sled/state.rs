@@ -7,9 +7,9 @@ use chrono::{DateTime, Utc};
 use super::{
     SledStore,
     codec::{self, Table},
-    committer::Wait,
+    draft::Draft,
     errors::{Result, damaged},
-    group::Group,
+    pending::Wait,
     values::{Unclaimed, ValueFile},
 };
 use crate::store::{Batch, Condition, Entry, StateStore, Write};
@@ -28,7 +28,7 @@ impl StateStore for SledStore {
 
     async fn read(&self, key: &str) -> Result<Option<Entry>> {
         let key = Table::State.key(key);
-        let Some(record) = self.records.between_commits(|records| records.get(&key))? else {
+        let Some(record) = self.records.get(&key)? else {
             return Ok(None);
         };
         self.load(&key, record).await
@@ -63,13 +63,13 @@ impl StateStore for SledStore {
             staged.push((key, entry));
         }
         let wait = if relaxed { Wait::UntilVisible } else { Wait::UntilDurable };
-        let applied = self.committer.write(wait, move |group| {
+        let applied = self.write(wait, |draft| {
             for condition in &conditions {
-                if !holds(group, condition)? {
+                if !holds(draft, condition)? {
                     return Ok(0);
                 }
             }
-            staged.into_iter().try_for_each(|(key, entry)| set(group, &key, entry))?;
+            staged.into_iter().try_for_each(|(key, entry)| set(draft, &key, entry))?;
             Ok(1)
         });
         Ok(crate::telemetry::commit(applied).await? > 0)
@@ -79,23 +79,19 @@ impl StateStore for SledStore {
         let not_due = expiry_key(now.timestamp_millis() + 1, "");
         let mut pages = self.pages(Table::Expiries, "", None);
         let mut purged = 0;
-        while let Some(mut due) = pages.next(usize::MAX).await? {
-            due.retain(|(key, _)| **key < *not_due);
-            if due.is_empty() {
-                break;
-            }
-            let removed = self.committer.write(Wait::UntilDurable, move |group| {
-                let mut removed = 0;
-                for (listed, _) in due {
-                    // An entry written anew since it was listed has left this place in the index.
-                    if group.get(&listed)?.is_some() {
-                        set(group, expiring_key(&listed)?, None)?;
-                        removed += 1;
-                    }
-                }
-                Ok(removed)
+        while let Some(page) = pages.next(usize::MAX).await? {
+            let is_last = page.last().is_some_and(|(key, _)| **key >= *not_due);
+            let due: Vec<_> =
+                page.into_iter().map(|(key, _)| key).filter(|key| **key < *not_due).collect();
+            let removed = self.remove_each(&due, |draft, listed| {
+                // An entry written anew since it was listed has left this place in the index.
+                let Some(_) = draft.get(listed)? else { return Ok(false) };
+                set(draft, expiring_key(listed)?, None).map(|()| true)
             });
             purged += removed.await?;
+            if is_last {
+                break;
+            }
         }
         Ok(purged)
     }
@@ -109,7 +105,7 @@ struct Staged {
 }
 
 impl SledStore {
-    /// Writes a large value away from the commit thread, so that it holds up no other commit.
+    /// Writes a large value before the write takes its turn, so that it holds up no other commit.
     async fn stage(&self, Entry { value, expires_at }: Entry) -> Result<Staged> {
         let expires_at = expires_at.map(|at| at.timestamp_millis());
         if value.len() <= MAX_INLINE_BYTES {
@@ -117,7 +113,7 @@ impl SledStore {
         }
         let values = self.records.values.clone();
         let file = unblock(move || values.write(&value)).await;
-        let file = file.inspect_err(|error| self.committer.fail(error))?;
+        let file = file.inspect_err(|error| self.committer.pending.fail(error))?;
         Ok(Staged { expires_at, file: Some(file), inline: Vec::new() })
     }
 
@@ -134,7 +130,7 @@ impl SledStore {
                 Err(error) => error,
             };
             // A commit may have replaced the entry, and removed its file, since it was looked up.
-            match self.records.between_commits(|records| records.get(key))? {
+            match self.records.get(key)? {
                 Some(current) if current == record => return Err(error),
                 Some(current) => record = current,
                 None => return Ok(None),
@@ -143,28 +139,31 @@ impl SledStore {
     }
 }
 
-fn holds(group: &Group, condition: &Condition) -> Result<bool> {
-    match (group.get(&Table::State.key(&condition.key))?, &condition.value) {
+fn holds(draft: &Draft, condition: &Condition) -> Result<bool> {
+    match (draft.get(&Table::State.key(&condition.key))?, &condition.value) {
         (Some(record), Some(expected)) => match codec::decode::<Fields>(&record)? {
-            ((_, Some(file)), _) => Ok(group.values().read(file)? == *expected),
+            ((_, Some(file)), _) => Ok(draft.values().read(file)? == *expected),
             ((_, None), inline) => Ok(inline == expected),
         },
         (found, expected) => Ok(found.is_none() && expected.is_none()),
     }
 }
 
-fn set(group: &mut Group, key: &str, entry: Option<Staged>) -> Result<()> {
-    let expires_at = entry.as_ref().and_then(|entry| entry.expires_at);
-    let record = entry.map(|Staged { expires_at, file, inline }| {
-        let fields: Fields = (expires_at, file.map(|file| group.claim(file)).transpose()?);
-        codec::encode(&fields, &inline)
-    });
-    if let Some(old) = group.set(Table::State.key(key), record.transpose()?.as_deref())? {
-        let ((old_expiry, old_file), _) = codec::decode::<Fields>(&old)?;
-        old_expiry.map(|at| group.set(expiry_key(at, key), None)).transpose()?;
-        old_file.map(|file| group.release(file)).transpose()?;
+fn set(draft: &mut Draft, key: &str, entry: Option<Staged>) -> Result<()> {
+    let stored_at = Table::State.key(key);
+    if let Some(old) = draft.get(&stored_at)? {
+        let ((expires_at, file), _) = codec::decode::<Fields>(&old)?;
+        expires_at.map(|at| draft.remove(&expiry_key(at, key))).transpose()?;
+        file.map(|file| draft.release(file)).transpose()?;
+        if entry.is_none() {
+            draft.remove(&stored_at)?;
+        }
     }
-    expires_at.map(|at| group.set(expiry_key(at, key), Some(&[]))).transpose()?;
+    if let Some(Staged { expires_at, file, inline }) = entry {
+        let fields: Fields = (expires_at, file.map(|file| draft.claim(file)).transpose()?);
+        draft.set(&stored_at, &codec::encode(&fields, &inline)?);
+        expires_at.inspect(|at| draft.set(&expiry_key(*at, key), &[]));
+    }
     Ok(())
 }
 
