@@ -42,6 +42,7 @@ pub trait Node: Send + Sync {
 
 /// A lease that a node holds.
 #[derive(Clone)]
+#[non_exhaustive]
 pub struct Share {
     /// The account.
     pub account: AccountId,
@@ -49,6 +50,14 @@ pub struct Share {
     pub lease: Arc<dyn Lease>,
     /// The node has more than its share, and should hand this one over.
     pub is_surplus: bool,
+}
+
+impl Share {
+    /// The lease on `account`.
+    #[must_use]
+    pub fn new(account: AccountId, lease: Arc<dyn Lease>, is_surplus: bool) -> Self {
+        Self { account, lease, is_surplus }
+    }
 }
 
 /// The right to run one account, and the store as its holder uses it: once another node has the
@@ -70,6 +79,7 @@ pub trait Lease: StateStore {
 
 /// Where an account runs.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Holder {
     /// The account.
     pub account: AccountId,
@@ -77,6 +87,14 @@ pub struct Holder {
     pub node: String,
     /// What is wrong, if the account is not connected.
     pub trouble: Option<String>,
+}
+
+impl Holder {
+    /// `account` runs on `node`.
+    #[must_use]
+    pub fn new(account: AccountId, node: impl Into<String>, trouble: Option<String>) -> Self {
+        Self { account, node: node.into(), trouble }
+    }
 }
 
 impl std::fmt::Debug for Share {

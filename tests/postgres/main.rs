@@ -8,5 +8,6 @@ mod commands;
 mod node;
 mod nodes;
 mod server;
+mod settings;
 mod store;
 mod whatsapp;

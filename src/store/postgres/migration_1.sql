@@ -33,7 +33,8 @@ CREATE TABLE wa_leases (
     epoch bigint NOT NULL DEFAULT 0
 );
 
-CREATE UNLOGGED TABLE wa_locks (
+-- It is logged, because turns go on while the server recovers from a crash.
+CREATE TABLE wa_locks (
     name text PRIMARY KEY,
     account text NOT NULL,
     epoch bigint NOT NULL,
@@ -78,9 +79,13 @@ BEGIN
             PERFORM FROM wa_leases WHERE account = step.key AND epoch = step.at FOR SHARE;
             IF NOT FOUND THEN results[caller] := -1; END IF;
         WHEN 'check' THEN
-            -- A row that is not there cannot be locked, so its key is.
-            PERFORM pg_advisory_xact_lock(hashtextextended(step.key, 0));
-            SELECT value INTO stored FROM wa_state WHERE key = step.key FOR UPDATE;
+            -- This locks the row, or else inserts one. Even when that is deleted again, any other
+            -- insert of the key waits for our commit.
+            INSERT INTO wa_state VALUES (step.key, '') ON CONFLICT (key) DO UPDATE SET value = '' WHERE false;
+            IF FOUND THEN
+                DELETE FROM wa_state WHERE key = step.key;
+            END IF;
+            SELECT value INTO stored FROM wa_state WHERE key = step.key;
             IF stored IS DISTINCT FROM blobs[step.blob] THEN results[caller] := 0; END IF;
         WHEN 'append' THEN
             INSERT INTO wa_state

@@ -6,6 +6,7 @@ mod leases;
 mod listener;
 mod schema;
 mod state;
+mod url;
 mod writer;
 
 use std::{fmt, sync::Arc};

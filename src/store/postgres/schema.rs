@@ -27,8 +27,7 @@ pub(super) async fn migrate(database: &Database) -> Result<(), StoreError> {
     for (index, statements) in MIGRATIONS.iter().enumerate().skip(found) {
         // Nodes that start together queue on the lock, and all but the first find the work done.
         let script = format!(
-            "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
-             SELECT pg_advisory_xact_lock({MIGRATION_LOCK});
+            "SELECT pg_advisory_xact_lock({MIGRATION_LOCK});
              CREATE TABLE IF NOT EXISTS wa_version (version integer PRIMARY KEY);
              DO $migration$ BEGIN
                  IF NOT EXISTS (SELECT FROM wa_version WHERE version = {version}) THEN

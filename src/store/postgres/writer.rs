@@ -10,7 +10,7 @@ use super::connection::{Database, column, failed};
 use crate::{StoreError, StoreErrorKind};
 
 const QUEUE_LENGTH: usize = 4096;
-/// A group is cut at either of these, well within the server's limits on locks and on a message.
+/// A group is cut at either of these, well within the server's limit on a message.
 const GROUP_CALLERS: usize = 512;
 const GROUP_BYTES: usize = 32 << 20;
 

@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use crate::{
     AccountId, StoreError,
     state::{Batch, Entry, Lease, StateStore},
-    store::postgres::{PostgresStore, writer::Step},
+    store::postgres::{PostgresStore, connection::failed, writer::Step},
 };
 
 pub(super) struct HeldLease {
@@ -25,6 +25,8 @@ pub(super) struct HeldLease {
     /// The node's own, early reckoning of when it expires. Each beat moves it on.
     pub(super) until: Arc<Mutex<Instant>>,
     pub(super) is_over: AtomicBool,
+    /// Read during each try for a lock, so that an unlock cannot overtake one.
+    pub(super) lock_tries: Arc<async_lock::RwLock<()>>,
 }
 
 #[async_trait]
@@ -50,16 +52,19 @@ impl Lease for HeldLease {
                        WHERE (lease.account, lease.epoch) = (held.account, held.epoch)
                            AND expires_at > clock_timestamp())
                    RETURNING 1";
-        let (account, token) = (self.account.as_str(), token.cast_signed());
-        Ok(!self
-            .store
-            .database
-            .query(sql, &[&name, &account, &self.epoch, &token])
-            .await?
-            .is_empty())
+        let (database, under_way) =
+            (Arc::clone(&self.store.database), self.lock_tries.read_arc().await);
+        let (name, account, epoch) = (name.to_owned(), self.account.clone(), self.epoch);
+        // The server goes on with a statement whose caller has given up, so we see it through.
+        let trying = self.store.database.runtime.spawn(async move {
+            let _under_way = under_way;
+            database.query(sql, &[&name, &account.as_str(), &epoch, &token.cast_signed()]).await
+        });
+        Ok(!trying.await.map_err(failed)??.is_empty())
     }
 
     async fn unlock(&self, name: &str, token: u64) -> Result<(), StoreError> {
+        drop(self.lock_tries.write().await);
         let sql = "DELETE FROM wa_locks WHERE (name, account, epoch, token) = ($1, $2, $3, $4)";
         let (account, token) = (self.account.as_str(), token.cast_signed());
         self.store.database.query(sql, &[&name, &account, &self.epoch, &token]).await.map(drop)

@@ -40,7 +40,7 @@ impl Cluster for PostgresStore {
         let rows = self.database.query(sql, &[]).await?;
         let holders = rows.iter().map(|row| {
             let account = column::<&str>(row, 0)?.parse().map_err(damaged)?;
-            Ok(Holder { account, node: column(row, 1)?, trouble: column(row, 2)? })
+            Ok(Holder::new(account, column::<&str>(row, 1)?, column(row, 2)?))
         });
         holders.collect()
     }

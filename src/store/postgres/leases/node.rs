@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    sync::Arc,
+    sync::{Arc, atomic::Ordering::SeqCst},
     time::{Duration, Instant},
 };
 
@@ -94,11 +94,19 @@ impl Member {
     }
 
     /// Frees what the server has as ours and we do not: a release or a claim whose answer was lost.
-    async fn free_strays(&self, life: &mut Life) -> Result<(), StoreError> {
+    /// Ends what we have and the server does not: a claim that a failover has undone.
+    async fn reconcile(&self, life: &mut Life) -> Result<(), StoreError> {
         life.leases.retain(|_, (lease, _)| lease.is_held());
-        let sql = "UPDATE wa_leases SET node = NULL, epoch = epoch + 1 WHERE node = $1 AND account <> ALL ($2)";
+        let sql = "WITH freed AS (UPDATE wa_leases SET node = NULL, epoch = epoch + 1
+                                  WHERE node = $1 AND account <> ALL ($2))
+                   SELECT unnest($2) EXCEPT SELECT account FROM wa_leases WHERE node = $1";
         let held: Vec<_> = life.leases.keys().collect();
-        self.store.database.query_urgently(sql, &[&life.id, &held]).await.map(drop)
+        for row in self.store.database.query_urgently(sql, &[&life.id, &held]).await? {
+            if let Some((lease, _)) = life.leases.remove(column::<&str>(&row, 0)?) {
+                lease.is_over.store(true, SeqCst);
+            }
+        }
+        Ok(())
     }
 
     async fn standings(&self, life: &Life) -> Result<Vec<Standing>, StoreError> {
@@ -117,9 +125,12 @@ impl Member {
 
     async fn take(&self, life: &mut Life, mut accounts: Vec<String>) -> Result<(), StoreError> {
         // A holder that was born after this statement began is not in its snapshot, so a holder that
-        // cannot be found counts as alive.
-        let sql = "INSERT INTO wa_leases AS lease SELECT account, $1, 1 FROM unnest($2::text[]) AS account
-                   ON CONFLICT (account) DO UPDATE SET node = $1, epoch = lease.epoch + 1
+        // cannot be found counts as alive. Epochs follow the clock, so that none is given out again
+        // after a failover has lost it.
+        let sql = "INSERT INTO wa_leases AS lease
+                   SELECT account, $1, (extract(epoch FROM clock_timestamp()) * 1000000)::bigint
+                   FROM unnest($2::text[]) AS account
+                   ON CONFLICT (account) DO UPDATE SET node = $1, epoch = greatest(lease.epoch + 1, excluded.epoch)
                    WHERE lease.node IS NULL
                        OR (SELECT expires_at <= clock_timestamp() FROM wa_nodes WHERE id = lease.node)
                    RETURNING account, epoch";
@@ -133,6 +144,7 @@ impl Member {
                 epoch: column(&row, 1)?,
                 until: Arc::clone(&life.until),
                 is_over: false.into(),
+                lock_tries: Arc::default(),
             };
             life.leases.insert(name, (Arc::new(lease), false));
         }
@@ -158,7 +170,7 @@ impl Node for Member {
             Some(life) => slot.insert(life),
             None => slot.insert(self.be_born(wanted).await?),
         };
-        self.free_strays(life).await?;
+        self.reconcile(life).await?;
         let mut standings = self.standings(life).await?;
         // One that is being handed over stays surplus, and no longer counts towards our share.
         for standing in &mut standings {
@@ -171,11 +183,7 @@ impl Node for Member {
         }
         let shares = life.leases.iter_mut().map(|(name, (lease, is_surplus))| {
             *is_surplus |= plan.surplus.contains(name);
-            Share {
-                account: lease.account.clone(),
-                lease: Arc::clone(lease) as _,
-                is_surplus: *is_surplus,
-            }
+            Share::new(lease.account.clone(), Arc::clone(lease) as _, *is_surplus)
         });
         Ok(shares.collect())
     }
