@@ -22,6 +22,7 @@ use crate::{
 #[non_exhaustive]
 pub enum Change {
     /// News for one business number.
+    #[non_exhaustive]
     Events {
         /// Meta's id for that number.
         phone_number_id: String,
@@ -29,6 +30,7 @@ pub enum Change {
         events: Vec<TransportEvent>,
     },
     /// A subscription that is not about messages.
+    #[non_exhaustive]
     Ignored {
         /// Its name, such as `account_update`.
         field: String,

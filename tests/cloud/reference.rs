@@ -110,7 +110,7 @@ fn summary(body: &str) -> String {
     for change in read_webhook(body.as_bytes()).unwrap() {
         match change {
             Change::Events { events, .. } => parts.extend(events.iter().map(event_summary)),
-            Change::Ignored { field } => parts.push(format!("ignored {field}")),
+            Change::Ignored { field, .. } => parts.push(format!("ignored {field}")),
             other => parts.push(format!("{other:?}")),
         }
     }
