@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, DirBuilder, File, Permissions},
-    io,
+    io, iter,
     os::unix::{
         fs::{DirBuilderExt, MetadataExt, PermissionsExt},
         net::{UnixListener, UnixStream},
@@ -13,7 +13,7 @@ use std::{
 };
 
 use async_io::Async;
-use futures::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, StreamExt, io::BufReader};
+use futures::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, StreamExt, io::BufReader, stream};
 
 use super::{
     Admin,
@@ -52,26 +52,36 @@ impl AdminSocket {
         Async::new(by_short_path(&state_dir.join("admin"), |path| UnixStream::connect(path))?)
     }
 
-    pub(crate) async fn serve(self, admin: Admin) {
-        let answering =
-            self.listener.incoming().for_each_concurrent(MAX_CONNECTIONS, |client| async {
-                match client {
-                    // An error here is the client's going away.
-                    Ok(client) => drop(answer(&admin, &client).await),
-                    // Such as having no file descriptors left, which trying again at once would not mend.
-                    Err(_) => SystemClock.sleep(Duration::from_secs(1)).await,
-                }
-            });
+    /// Serves until `stop` completes, and then answers the clients that had connected by then.
+    pub(crate) async fn serve(self, admin: Admin, stop: impl Future) {
+        let queued = stream::once(async {
+            self.unlink();
+            let accept = || self.listener.get_ref().accept().ok();
+            stream::iter(iter::from_fn(accept)).map(|(client, _)| Async::new(client))
+        });
+        let clients = self.listener.incoming().take_until(stop).chain(queued.flatten());
+        let answering = clients.for_each_concurrent(MAX_CONNECTIONS, |client| async {
+            match client {
+                // An error here is the client's going away.
+                Ok(client) => drop(answer(&admin, &client).await),
+                // Such as having no file descriptors left, which trying again at once would not mend.
+                Err(_) => SystemClock.sleep(Duration::from_secs(1)).await,
+            }
+        });
         answering.await;
+    }
+
+    fn unlink(&self) {
+        // A channel that started after this one was cut off may have made a new one.
+        if fs::metadata(&self.path).is_ok_and(|socket| socket.ino() == self.inode) {
+            drop(fs::remove_file(&self.path));
+        }
     }
 }
 
 impl Drop for AdminSocket {
     fn drop(&mut self) {
-        // A channel that started after this one was cut off may have made a new one.
-        if fs::metadata(&self.path).is_ok_and(|socket| socket.ino() == self.inode) {
-            drop(fs::remove_file(&self.path));
-        }
+        self.unlink();
     }
 }
 

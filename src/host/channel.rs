@@ -121,7 +121,7 @@ async fn serve_admin(engine: &Engine, admin: crate::admin::Admin) {
         .await
         .flatten()
     {
-        Ok(socket) => engine.spawn(socket.serve(admin)),
+        Ok(socket) => engine.spawn(socket.serve(admin, std::future::pending::<()>())),
         Err(error) => engine.note(NoteCode::AdminFailed, &error).await,
     }
 }

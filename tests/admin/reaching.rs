@@ -2,7 +2,7 @@
 
 use std::{
     fs,
-    io::{BufRead, BufReader},
+    io::{BufRead, BufReader, Write},
     os::unix::fs::PermissionsExt,
     process::ExitCode,
 };
@@ -44,6 +44,24 @@ async fn the_socket_of_a_killed_host_stops_neither_a_command_nor_the_next_host()
     assert_eq!(scene.column("status", "link").await, ["stopped"; 2]);
     scene.hold(Holder::Library).await;
     assert_eq!(scene.column("status", "link").await, ["connected"; 2]);
+}
+
+#[tokio::test]
+async fn a_command_under_way_outlasts_the_first_input_of_a_replay() {
+    // More rows than the pipe and the socket hold, so the command waits for this test to read.
+    let mut scene = Scene::bulky(Holder::WaitingReplay, 5000).await;
+    let mut listing = scene.command("threadbindings list --json").spawn().unwrap();
+    let mut rows = BufReader::new(listing.stdout.take().unwrap()).lines();
+    rows.next().unwrap().unwrap();
+
+    let mut replay = scene.replay.take().unwrap();
+    writeln!(replay.stdin.take().unwrap(), r#"{{"do":"wait","seconds":1}}"#).unwrap();
+    while scene.socket().exists() {
+        std::thread::yield_now();
+    }
+    assert_eq!(rows.count(), 4999);
+    Ran::of(listing).await.ok();
+    Ran::of(replay).await.ok();
 }
 
 #[tokio::test]

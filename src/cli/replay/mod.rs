@@ -6,13 +6,8 @@ mod stage;
 mod steps;
 mod values;
 
-use std::{fs::File, io::Read, path::PathBuf, process::ExitCode, sync::Arc};
+use std::{fs::File, io::Read, path::PathBuf, pin::Pin, process::ExitCode, sync::Arc};
 
-use crate::{
-    AccountId, Address, BoxError, Config,
-    runtime::unless,
-    store::{MemoryStore, StateStore},
-};
 use chrono::{DateTime, Utc};
 use futures::{FutureExt, StreamExt};
 
@@ -21,6 +16,7 @@ use super::{
     location::{Location, Store},
     terminal::complain,
 };
+use crate::{AccountId, Address, BoxError, Config, store::MemoryStore};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -74,8 +70,9 @@ async fn replay(
     let start = match args.start {
         Some(start) => start,
         None => {
-            let first = std::pin::Pin::new(&mut inputs).peek();
-            let first = unless(serve_meanwhile(store.clone()), first).await.flatten();
+            #[cfg(unix)]
+            serve_until(&store, Pin::new(&mut inputs).peek()).await;
+            let first = Pin::new(&mut inputs).peek().await;
             first.and_then(|(_, input)| input.times().next()).unwrap_or_else(Utc::now)
         }
     };
@@ -113,11 +110,13 @@ async fn replay(
     Ok(if all_read { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-/// Serves the admin commands while the channel waits to learn its starting time. It never ends.
-async fn serve_meanwhile(store: Arc<dyn Store>) {
-    #[cfg(unix)]
-    if let Some(Ok(socket)) = store.directory().map(crate::admin::AdminSocket::bind) {
-        socket.serve(crate::admin::Admin::new(store)).await;
+/// Serves the admin commands while the channel waits to learn its starting time. Those under way
+/// finish first, since they act as on a store that no channel is running on.
+#[cfg(unix)]
+async fn serve_until(store: &Arc<dyn Store>, first_input: impl Future) {
+    use crate::admin::{Admin, AdminSocket};
+
+    if let Some(Ok(socket)) = store.directory().map(AdminSocket::bind) {
+        socket.serve(Admin::new(Arc::clone(store)), first_input).await;
     }
-    std::future::pending().await
 }
