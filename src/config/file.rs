@@ -1,6 +1,7 @@
 //! Reads OpenClaw's config file into a [`Config`].
 
 mod channel;
+mod moved;
 mod routing;
 
 use std::{fs::File, io::Read, path::Path, str::FromStr};
@@ -48,8 +49,9 @@ impl FromStr for Config {
     /// Reads JSON5 text, as [`Config::from_path`] does a file.
     fn from_str(text: &str) -> Result<Self, ConfigError> {
         check_size(text.len())?;
-        let mut root = section(Some(json5::parse(text)?), "")?;
-        let mut config = Self::default();
+        let file = json5::parse(text)?;
+        let mut config = Self { warnings: moved::warnings(&file), ..Self::default() };
+        let mut root = section(Some(file), "")?;
         routing::read_agents(&mut config, root.remove("agents"))?;
         routing::read_session(&mut config, root.remove("session"))?;
         routing::read_bindings(&mut config, root.remove("bindings"))?;

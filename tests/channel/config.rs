@@ -186,6 +186,30 @@ fn a_key_with_no_effect_loads_with_a_warning_that_names_it() {
 }
 
 #[test]
+fn a_key_that_openclaw_keeps_outside_the_channel_warns_and_names_ours() {
+    let warnings = |file: Value| parse::<Config>(&file.to_string()).warnings().to_vec();
+    for (path, ours) in [
+        ("commands.ownerAllowFrom", "owners"),
+        ("messages.ackReaction", "ackReaction"),
+        ("messages.groupChat.mentionPatterns", "mentionPatterns"),
+        ("messages.inbound.byChannel.whatsapp", "debounceMs"),
+        ("agents.entries.main.groupChat.mentionPatterns", "mentionPatterns"),
+    ] {
+        let file = path.rsplit('.').fold(json!("x"), |inner, key| json!({ key: inner }));
+        assert_eq!(
+            warnings(file),
+            [format!("{path} has no effect here; set channels.whatsapp.{ours}")]
+        );
+    }
+    let agents = json!([{ "id": "main" }, { "id": "b", "groupChat": { "mentionPatterns": [] } }]);
+    assert_has(&warnings(json!({ "agents": { "list": agents } }))[0], "agents.list[1].groupChat");
+    assert_eq!(warnings(json!({ "messages": { "responsePrefix": "[bot]" } })).len(), 1);
+    for others in [json!(7), json!({ "tts": {}, "inbound": { "byChannel": { "slack": 900 } } })] {
+        assert!(warnings(json!({ "messages": others })).is_empty());
+    }
+}
+
+#[test]
 fn a_file_loads_with_a_byte_order_mark_or_as_utf16() {
     let text = format!("\u{feff}{:#}", file(json!({ "ackReaction": "👀" }))).replace('\n', "\r\n");
     let utf16 = |order: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(order).collect::<Vec<_>>();
