@@ -6,7 +6,7 @@ use std::{hint::black_box, time::Duration};
 use criterion::{Criterion, criterion_group, criterion_main};
 use futures::FutureExt;
 use wa_channel::{
-    Flow, HookRegistry, Hooks,
+    Flow, Hooks,
     hooks::{HookContext, Intercepted, MessageSending, SessionStart, Watched},
 };
 

@@ -13,7 +13,7 @@ use chrono::Utc;
 use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
 use futures::{FutureExt, StreamExt, channel::mpsc};
 use wa_channel::{
-    Address, HookRegistry, Hooks, Peer, SessionKeyResolver, Turn, WhatsAppChannel,
+    Address, Hooks, Peer, SessionKeyResolver, Turn, WhatsAppChannel,
     hooks::{HookContext, MessageReceived, Watched},
     message::Message,
     routing::{ConfigResolver, Origin},

@@ -4,20 +4,20 @@
 
 use std::sync::Arc;
 
-use chrono::Utc;
 use wa_channel::{
-    BoxError, Config, Flow, HookRegistry, Hooks, Peer,
+    BoxError, Config, Flow, Hooks, Peer,
     bindings::{BindingKey, ThreadBinding, ThreadRouter},
-    config::ThreadConfig,
-    hooks::{HookContext, Intercepted, MessageReceived, MessageSending, Watched},
+    chrono::Utc,
+    hooks::{HookContext, MessageReceived, MessageSending},
     message::Message,
     routing::{ConfigResolver, Origin},
     store::MemoryStore,
     whatsapp::{AccessPolicy, baileys, format, transport::Inbound},
 };
 
-const CONFIG: &str =
-    r#"{ channels: { whatsapp: { allowFrom: ["+15550000002", "+15550000003"] } } }"#;
+const CONFIG: &str = r#"{
+    channels: { whatsapp: { allowFrom: ["+15550000002", "+15550000003"], threadBindings: {} } },
+}"#;
 
 const ARRIVALS: &str = r#"[
     { "key": { "remoteJid": "15550000002@s.whatsapp.net", "id": "M1" }, "message": {
@@ -36,7 +36,7 @@ async fn run() -> Result<(), BoxError> {
     let context = HookContext::new("my-gateway", account.clone());
     let policy = AccessPolicy::new(&config, account);
     let resolver = ConfigResolver::new(&config);
-    let router = ThreadRouter::new(ThreadConfig::default(), MemoryStore::new(), resolver);
+    let router = ThreadRouter::new(config.thread_bindings(account), MemoryStore::new(), resolver);
 
     let hooks = Hooks::new();
     hooks.intercept(async |out: &mut MessageSending| {
@@ -51,7 +51,7 @@ async fn run() -> Result<(), BoxError> {
 
     // Out: hooks, formatting, the gateway's own socket, and then the binding.
     let mut out = MessageSending::new(context.clone(), "What did you **ship**?".into());
-    if hooks.dispatch(out.as_event()).await == Flow::Continue {
+    if hooks.dispatch(&mut out).await == Flow::Continue {
         println!("sending {:?}", format::from_markdown(&out.content, 4000));
         let (chat, stanza_id) = ("+15550000002".parse()?, "OUT1".parse()?);
         let key = BindingKey { account_id: account.clone(), chat, stanza_id };
@@ -77,7 +77,7 @@ async fn run() -> Result<(), BoxError> {
         let route = router.route(&origin, &content, now).await.route;
         let message = Arc::new(Message::new(inbound.id, inbound.chat, sender, now, content));
         let context = context.clone().with_message(&message).with_route(&route);
-        let _ = hooks.dispatch(MessageReceived::new(context, message).as_event()).await;
+        let _ = hooks.dispatch(&MessageReceived::new(context, message)).await;
     }
     Ok(())
 }

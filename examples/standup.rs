@@ -3,10 +3,7 @@
 //! It runs on the simulated transport, so it needs no account: `cargo run --example standup`.
 
 use wa_channel::{
-    Address, BoxError, Config, Running, Turn,
-    message::{Content, Quote},
-    sim::Simulation,
-    store::SledStore,
+    Address, BoxError, Config, Running, Turn, sim::Simulation, store::SledStore,
     whatsapp::transport::InboundMessage,
 };
 
@@ -40,11 +37,12 @@ async fn main() -> Result<(), BoxError> {
     let host = start_host(&sim, state.path()).await?;
     println!("the host restarted");
 
-    let mut quoting = Content::from("The parser");
-    quoting.quote = Some(Quote::new(nudge));
-    for (id, content) in [("M1", quoting), ("M2", "Is it lunch yet?".into())] {
-        let phone = sim.transport(&Default::default());
-        phone.receive([InboundMessage::new(id.parse()?, ana.clone(), content)]);
+    let phone = sim.transport(&Default::default());
+    for message in [
+        InboundMessage::new("M1".parse()?, ana.clone(), "The parser").quoting(nudge),
+        InboundMessage::new("M2".parse()?, ana, "Is it lunch yet?"),
+    ] {
+        phone.receive([message]);
         sim.settle().await;
     }
     host.stop().await;

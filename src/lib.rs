@@ -8,7 +8,6 @@
 //! use wa_channel::whatsapp::transport::InboundMessage;
 //! use wa_channel::{Turn, sim::Simulation, store::MemoryStore};
 //!
-//! # #[cfg(feature = "tokio")]
 //! # #[tokio::main(flavor = "current_thread")]
 //! # async fn main() -> Result<(), wa_channel::BoxError> {
 //! let config = r#"{ channels: { whatsapp: { allowFrom: ["+15550000002"] } } }"#;
@@ -38,6 +37,9 @@
 //! | [`SessionKeyResolver`] | which agent and session a chat belongs to | [`routing::ConfigResolver`] |
 //! | [`ThreadBindingStore`] | which session sent a quoted message | the types in [`store`] |
 //! | [`MessageAction`] | what an agent's `message` tool can do | [`actions`] |
+//!
+//! Times, streams and JSON values come from [`chrono`], [`futures`] and [`serde_json`], which are
+//! re-exported.
 //!
 //! The features `web` and `cloud` add transports for a linked device and for the Cloud API. Both are
 //! tested only against mocks. The manual is in the package's `docs` folder.
@@ -92,4 +94,7 @@ pub use id::{AccountId, AgentId, IdError, MessageId};
 pub use peer::Peer;
 pub use routing::SessionKeyResolver;
 pub use session_key::SessionKey;
-pub use whatsapp::transport::WhatsAppTransport;
+pub use whatsapp::{ChannelError, transport::WhatsAppTransport};
+
+// The crates whose types appear in our signatures, so that a host need not match their versions.
+pub use {chrono, futures, serde_json};

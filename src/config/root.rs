@@ -6,7 +6,8 @@ use foldhash::{HashMap, HashSet};
 use typed_builder::TypedBuilder;
 
 use super::{
-    AccountConfig, AllowList, ConfigError, RouteBinding, Scopes, Settings, settings::check_layer,
+    AccountConfig, ActionGates, AllowList, ConfigError, RouteBinding, Scopes, Settings,
+    ThreadConfig, settings::check_layer,
 };
 use crate::{
     AccountId, Address, AgentId,
@@ -75,6 +76,18 @@ impl Config {
             ids.push(self.default_account.clone());
         }
         ids
+    }
+
+    /// The `threadBindings` in force on an account, for a `ThreadRouter` of your own.
+    #[must_use]
+    pub fn thread_bindings(&self, account: &AccountId) -> ThreadConfig {
+        self.settings(account).threads
+    }
+
+    /// The `actions` in force on an account, for `Action::is_enabled`.
+    #[must_use]
+    pub fn action_gates(&self, account: &AccountId) -> ActionGates {
+        self.settings(account).actions
     }
 
     pub(crate) fn settings(&self, account: &AccountId) -> Settings {

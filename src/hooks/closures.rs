@@ -23,7 +23,7 @@ use crate::{
 /// deadline, the action is blocked. A watcher that does so changes nothing. Both give a [`Note`].
 ///
 /// ```
-/// use wa_channel::hooks::{Flow, HookContext, HookRegistry, Hooks, Intercepted, MessageSending};
+/// use wa_channel::hooks::{Flow, HookContext, Hooks, MessageSending};
 ///
 /// let hooks = Hooks::new();
 /// let signature = hooks.with_priority(-1).intercept(async |out: &mut MessageSending| {
@@ -34,7 +34,7 @@ use crate::{
 /// });
 ///
 /// let mut out = MessageSending::new(HookContext::new("whatsapp", Default::default()), "Hi".into());
-/// let flow = futures::executor::block_on(hooks.dispatch(out.as_event()));
+/// let flow = futures::executor::block_on(hooks.dispatch(&mut out));
 /// assert_eq!((flow, out.content.as_str()), (Flow::Continue, "Hi (bot)"));
 /// assert!(hooks.remove(signature));
 /// ```
@@ -135,6 +135,12 @@ impl Hooks {
         })
     }
 
+    /// Runs the hooks for an event of your own making: `&event` if it is watched, and `&mut event`
+    /// if it is intercepted.
+    pub fn dispatch<'a>(&'a self, event: impl Into<Event<'a>>) -> BoxFuture<'a, Flow> {
+        HookRegistry::dispatch(self, event.into())
+    }
+
     /// Removes a hook, and says whether it was there.
     pub fn remove(&self, id: HookId) -> bool {
         let mut table = self.set.table.write();
@@ -214,7 +220,7 @@ impl HookRegistry for Hooks {
             let detail = format!("the {} hook added at {}: {error}", event.name(), hook.added_at);
             if !matches!(event, Event::Note(_)) {
                 let note = Note::new(event.context().clone(), NoteCode::HookFailed, detail.clone());
-                let _ = self.dispatch(note.as_event()).await;
+                let _ = self.dispatch(&note).await;
             }
             if event.is_intercepted() {
                 return Flow::Cancel(detail);

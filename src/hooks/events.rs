@@ -172,6 +172,12 @@ macro_rules! events {
         $(
             event_struct!($(#[$w_doc])* $w $w_fields $w_extra);
 
+            impl<'a> From<&'a $w> for Event<'a> {
+                fn from(event: &'a $w) -> Self {
+                    Self::$w(event)
+                }
+            }
+
             impl Watched for $w {
                 fn as_event(&self) -> Event<'_> {
                     Event::$w(self)
@@ -184,6 +190,12 @@ macro_rules! events {
         )*
         $(
             event_struct!($(#[$i_doc])* $i $i_fields $i_extra);
+
+            impl<'a> From<&'a mut $i> for Event<'a> {
+                fn from(event: &'a mut $i) -> Self {
+                    Self::$i(event)
+                }
+            }
 
             impl Intercepted for $i {
                 fn as_event(&mut self) -> Event<'_> {

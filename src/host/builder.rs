@@ -202,7 +202,8 @@ impl ChannelBuilder {
         Self { clock: Some(Arc::new(clock)), ..self }
     }
 
-    /// What runs the channel's tasks. Unless set, the tokio runtime that starts it.
+    /// What runs the channel's tasks. Unless set, the tokio runtime that starts it. Without the
+    /// feature `tokio` it must be set.
     pub fn spawner(self, spawner: impl Spawner + 'static) -> Self {
         Self { spawner: Some(Arc::new(spawner)), ..self }
     }
@@ -215,7 +216,8 @@ impl ChannelBuilder {
     /// Makes the channel. It does no I/O.
     ///
     /// # Errors
-    /// If the store or a transport is missing, two tools share a name, or a limit is zero.
+    /// If the store, a transport or a [`spawner`](Self::spawner) that it needs is missing, two tools
+    /// share a name, or a limit is zero.
     pub fn build(mut self) -> Result<WhatsAppChannel, ChannelError> {
         let fail = |problem: &str| Err(ChannelError::Setup(problem.into()));
         let Some((state, bindings)) = self.store else {
@@ -235,6 +237,11 @@ impl ChannelBuilder {
         }
         if self.transports.given.is_empty() && self.transports.factory.is_none() {
             return fail("the channel needs a transport: call `transport` or `transport_factory`");
+        }
+        if self.spawner.is_none() && !cfg!(feature = "tokio") {
+            return fail(
+                "the channel needs an executor: call `spawner`, or turn on the feature `tokio`",
+            );
         }
         if self.options.turn_attempts == 0 || self.options.concurrent_turns == 0 {
             return fail("`turn_attempts` and `concurrent_turns` must be at least 1");

@@ -54,6 +54,13 @@ impl Simulation {
     }
 
     /// A simulation on any executor, with the clock at `start`.
+    ///
+    /// ```
+    /// use wa_channel::{chrono::Utc, sim::Simulation};
+    /// # use futures::executor::block_on;
+    ///
+    /// let sim = Simulation::on(|task| drop(std::thread::spawn(|| block_on(task))), Utc::now());
+    /// ```
     pub fn on(spawner: impl Spawner + 'static, start: DateTime<Utc>) -> Self {
         Self::with(Arc::new(spawner), start)
     }

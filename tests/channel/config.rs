@@ -210,6 +210,20 @@ fn a_key_that_openclaw_keeps_outside_the_channel_warns_and_names_ours() {
 }
 
 #[test]
+fn a_gateway_can_read_the_threads_and_gates_that_an_account_inherits() {
+    let work = json!({ "threadBindings": { "idleHours": 1 }, "actions": { "reactions": true } });
+    let config = config(json!({ "actions": { "polls": true }, "accounts": { "work": work } }));
+    let (work, other) = (parse("work"), parse("other"));
+    assert_eq!(config.thread_bindings(&work), ThreadConfig::builder().idle(HOUR).build());
+    assert_eq!(config.thread_bindings(&other), ThreadConfig::builder().enabled(false).build());
+    let gates = [work, other].map(|account| config.action_gates(&account));
+    assert_eq!(
+        gates.map(|gates| (gates.polls(), gates.reactions())),
+        [(true, true), (true, false)]
+    );
+}
+
+#[test]
 fn a_file_loads_with_a_byte_order_mark_or_as_utf16() {
     let text = format!("\u{feff}{:#}", file(json!({ "ackReaction": "👀" }))).replace('\n', "\r\n");
     let utf16 = |order: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(order).collect::<Vec<_>>();

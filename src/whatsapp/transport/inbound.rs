@@ -8,7 +8,7 @@ use futures::{Stream, StreamExt, stream::BoxStream};
 use crate::{
     Address, MessageId, Peer, TransportError,
     hooks::{DeliveryStatus, LinkState},
-    message::Content,
+    message::{Content, Quote},
 };
 
 /// An open link. It lasts until its stream ends or yields an error, or the channel drops it.
@@ -164,6 +164,15 @@ impl InboundMessage {
             sender_name: None,
             payload: payload.into(),
         }
+    }
+
+    /// Makes it a reply to the message `id`. Only [`Inbound::Content`] can quote.
+    #[must_use]
+    pub fn quoting(mut self, id: MessageId) -> Self {
+        if let Inbound::Content(content) = &mut self.payload {
+            content.quote = Some(Quote::new(id));
+        }
+        self
     }
 
     /// The sender, under the names that this message gives, unless it is from us.
