@@ -186,8 +186,6 @@ impl Content {
             quote.is_ours = false;
             quote.author = quote.author.take().filter(is_known);
         }
-        // JSON has no form for these, and the inbox stores JSON.
-        self.location.take_if(|place| !(place.latitude.is_finite() && place.longitude.is_finite()));
     }
 }
 

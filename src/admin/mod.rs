@@ -16,7 +16,6 @@
 mod bindings;
 mod control;
 mod error;
-mod explain;
 mod export;
 mod handle;
 mod import;
@@ -29,7 +28,6 @@ mod status;
 pub use bindings::{BindingFilter, Expiry};
 pub use control::{Pairing, PendingCard};
 pub use error::AdminError;
-pub use explain::{Explanation, Reach, SharedSession, explain};
 pub use handle::Admin;
 #[cfg(unix)]
 pub(crate) use socket::AdminSocket;

@@ -55,6 +55,22 @@ pub trait Channel: Send + Sync {
 /// Takes turns. Any async closure from [`Turn`] to `Result<(), BoxError>` is one.
 ///
 /// Each turn runs a clone of the closure, so keep state that must last in an `Arc`.
+///
+/// ```
+/// use wa_channel::{Agent, BoxError, Turn, async_trait};
+///
+/// struct Greeter {
+///     greeting: String,
+/// }
+///
+/// #[async_trait]
+/// impl Agent for Greeter {
+///     async fn take_turn(&self, turn: Turn) -> Result<(), BoxError> {
+///         turn.reply(&self.greeting).await?;
+///         Ok(())
+///     }
+/// }
+/// ```
 #[async_trait]
 pub trait Agent: Send + Sync {
     /// Takes one turn. An error or a panic goes to the host, never into the chat.

@@ -8,11 +8,11 @@ use std::{
 
 use serde_json::json;
 
-use super::terminal::{Page, complain, unless_closed};
-use crate::{
-    BoxError, Config,
-    admin::{Explanation, explain},
+use super::{
+    explain::{Explanation, explain},
+    terminal::{Page, complain, unless_closed},
 };
+use crate::{BoxError, Config};
 
 #[derive(clap::Args)]
 pub(super) struct Args {

@@ -21,6 +21,7 @@
 
 mod arguments;
 mod check;
+mod explain;
 mod location;
 mod reach;
 mod render;

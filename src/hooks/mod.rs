@@ -18,15 +18,16 @@
 
 mod closures;
 mod codes;
+mod dispatcher;
 mod events;
 mod registry;
 
 pub use closures::{HookId, Hooks};
 pub use codes::{DeliveryStatus, DropReason, LinkState, NoteCode};
+pub(crate) use dispatcher::{AnyWatched, Dispatcher, nested, nesting};
 pub use events::{
     AfterToolCall, BeforeAgentStart, BeforeToolCall, CommandTaken, Deleted, Dropped, Edited, Event,
     HookContext, Intercepted, LinkChanged, MessageReceived, MessageSending, MessageSent, Note,
     Reacted, Relayed, SessionStart, Spawned, StatusChanged, Voted, Watched,
 };
-pub(crate) use registry::{AnyWatched, Dispatcher, nested, nesting};
 pub use registry::{Flow, HookRegistry};

@@ -31,6 +31,18 @@ impl Slot {
 /// A running channel. Call [`stop`](Self::stop) to let it finish the work in hand.
 ///
 /// Dropping it cuts that work short, as a crash would. Nothing stored is lost either way.
+///
+/// ```
+/// use wa_channel::{BoxError, Config, Running};
+///
+/// async fn serve(running: Running) -> Result<(), BoxError> {
+///     running.session("session:standup".parse()?).send("+15550000002", "Any news?").await?;
+///     running.reload(Config::from_path("openclaw.json")?).await?;
+///     tokio::signal::ctrl_c().await?;
+///     running.stop().await;
+///     Ok(())
+/// }
+/// ```
 #[must_use = "dropping it stops the channel"]
 pub struct Running {
     /// Sessions and turns hold this weakly, so they stop working when it goes.

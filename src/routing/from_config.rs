@@ -65,7 +65,7 @@ impl ConfigResolver {
 
     /// The key of a person's own session with `agent`, whatever the scopes say.
     #[must_use]
-    pub fn direct_session(&self, agent: &AgentId, person: &Peer) -> SessionKey {
+    pub(crate) fn direct_session(&self, agent: &AgentId, person: &Peer) -> SessionKey {
         let [peer, rest] = self.peer_id(person);
         SessionKey::from_checked_parts(&["agent:", agent.as_str(), ":whatsapp:dm:", peer, rest])
     }

@@ -7,6 +7,23 @@ use serde::{Deserialize, Serialize};
 use crate::{AccountId, AgentId, Peer, SessionKey};
 
 /// Maps where a message came from to an agent and a session. It must not block.
+///
+/// ```
+/// use wa_channel::routing::{MatchedBy, Origin, Route, SessionKeyResolver};
+/// use wa_channel::{SessionKey, WhatsAppChannel};
+///
+/// /// Puts every chat in its agent's `main` session.
+/// struct OneSession;
+///
+/// impl SessionKeyResolver for OneSession {
+///     fn resolve(&self, origin: &Origin<'_>) -> Route {
+///         let agent = origin.agent.cloned().unwrap_or_default();
+///         Route::new(agent.clone(), SessionKey::main(&agent), MatchedBy::Default)
+///     }
+/// }
+///
+/// let builder = WhatsAppChannel::builder().resolver(OneSession);
+/// ```
 pub trait SessionKeyResolver: Send + Sync {
     /// The route of a message that quotes nothing. If the origin names an agent, the route is the
     /// one that the message would take under that agent.

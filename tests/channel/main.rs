@@ -3,6 +3,7 @@
 mod actions;
 mod addresses;
 mod admission;
+mod auto_traits;
 mod baileys;
 mod config;
 mod groups;

@@ -27,8 +27,8 @@ async fn assert_held(rig: &Rig, running: &Running, to: &str) {
 #[tokio::test]
 async fn a_chat_keeps_to_the_declared_rate_and_holds_up_no_other() {
     for rig in Rig::both() {
-        let per_chat = Some(Rate { messages: 2, per: 10 * SECOND });
-        let pacing = Pacing { per_chat, ..Pacing::NONE };
+        let mut pacing = Pacing::NONE;
+        pacing.per_chat = Some(Rate { messages: 2, per: 10 * SECOND });
         rig.phone.set_capabilities(Capabilities::builder().pacing(pacing).build());
         let _running = rig.start().await;
         rig.say(ANA, &["1", "2", "3", "4"]).await;

@@ -68,7 +68,16 @@ impl Capabilities {
 ///
 /// WhatsApp publishes no safe rate for a linked device, so the default is a cautious guess: 10
 /// messages in 10 seconds to a chat, 60 a minute in all, and 20 first contacts a day.
+///
+/// ```
+/// use std::time::Duration;
+/// use wa_channel::whatsapp::transport::{Pacing, Rate};
+///
+/// let mut pacing = Pacing::NONE;
+/// pacing.per_account = Some(Rate { messages: 80, per: Duration::from_secs(1) });
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Pacing {
     /// For each chat.
     pub per_chat: Option<Rate>,

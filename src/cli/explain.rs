@@ -18,57 +18,43 @@ const THREADS: &str = "a quote reaches the session that sent the message, so a j
                        shared by all whom it writes to.";
 
 /// What a config means.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct Explanation {
+pub(super) struct Explanation {
     /// A sentence for each of the main rules of each account.
-    pub rules: Vec<String>,
+    pub(super) rules: Vec<String>,
     /// Who can start a turn, and where it runs.
-    pub reach: Vec<Reach>,
+    pub(super) reach: Vec<Reach>,
     /// The sessions that more than one person or group reaches.
-    pub shared_sessions: Vec<SharedSession>,
+    pub(super) shared_sessions: Vec<SharedSession>,
 }
 
 /// Where somebody's messages go.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct Reach {
+pub(super) struct Reach {
     /// The account that they write to.
-    pub account: AccountId,
+    pub(super) account: AccountId,
     /// A person or a group, or a class of them.
-    pub who: String,
+    pub(super) who: String,
     /// The agent.
-    pub agent_id: AgentId,
+    pub(super) agent_id: AgentId,
     /// The session's key, with `<sender>` or `<group>` where it differs for each.
-    pub session_key: String,
+    pub(super) session_key: String,
 }
 
 /// A session in which several people see what the others have said.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct SharedSession {
+pub(super) struct SharedSession {
     /// Its key.
-    pub session_key: String,
+    pub(super) session_key: String,
     /// Who reaches it.
-    pub who: Vec<String>,
+    pub(super) who: Vec<String>,
 }
 
 /// Explains `config`. It cannot know the linked numbers, or who has been approved.
-///
-/// ```
-/// let config = r#"{
-///     session: { dmScope: "main" },
-///     channels: { whatsapp: { allowFrom: ["+15550000002", "+15550000003"] } },
-/// }"#;
-/// let explanation = wa_channel::admin::explain(&config.parse()?);
-/// assert_eq!(explanation.shared_sessions[0].who, ["+15550000002", "+15550000003"]);
-/// # Ok::<(), wa_channel::BoxError>(())
-/// ```
-#[must_use]
-pub fn explain(config: &Config) -> Explanation {
+pub(super) fn explain(config: &Config) -> Explanation {
     let resolver = ConfigResolver::new(config);
     let mut explainer = Explainer {
         config,
