@@ -18,6 +18,7 @@ use crate::{
         records::{
             boot,
             mail::{ASKS, Ask},
+            unreadable::LeaveInPlace,
         },
     },
 };
@@ -80,11 +81,8 @@ impl Admin {
     }
 
     pub(super) fn records(&self, account: &AccountId) -> State {
-        State {
-            store: Arc::clone(&self.state),
-            clock: Arc::clone(&self.clock),
-            account: account.clone(),
-        }
+        State::new(Arc::clone(&self.state), Arc::clone(&self.clock), account.clone())
+            .with_salvage(LeaveInPlace)
     }
 
     pub(super) fn counted<S: Stream>(&self, records: S) -> impl Stream<Item = S::Item> + use<S> {

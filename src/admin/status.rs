@@ -14,7 +14,7 @@ use crate::{
     state::{self, Holder, State},
     whatsapp::records::{
         control::PAUSES,
-        inbox::{self, DEAD_LETTERS, DeadTurn, INBOX, PendingTurn},
+        inbox::{self, DEAD_LETTERS, DeadTurn, INBOX},
         mail::{ASKS, MAIL},
         outbox::OUTBOX,
         status,
@@ -55,7 +55,7 @@ pub struct AccountStatus {
     pub recent_drops: Vec<RecentDrop>,
 }
 
-/// A turn that kept failing. It is kept until it is retried or discarded.
+/// A turn that kept failing, or a record that could not be read. It is kept until it is retried or discarded.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -176,10 +176,12 @@ impl Admin {
         let edited = self.edit(account, "", |ledger| {
             Box::pin(async move {
                 let key = inbox::dead_letter(ledger.changes.state, id);
-                let DeadTurn { turn, .. } =
-                    ledger.changes.get_and_hold(&key).await?.ok_or(missing)?;
+                let dead: DeadTurn = ledger.changes.get_and_hold(&key).await?.ok_or(missing)?;
                 ledger.changes.delete(key);
-                ledger.turns.extend(retry.then(|| PendingTurn { forgiven: turn.attempts, ..turn }));
+                if retry {
+                    let problem = "it holds no turn that can be read, so it can only be discarded";
+                    ledger.turns.push(dead.revive().ok_or(AdminError::NotFound(problem.into()))?);
+                }
                 Ok(())
             })
         });

@@ -16,7 +16,7 @@ use crate::{
     message::{Content, Quote},
     routing::{MatchedBy, Origin, Route, SessionKeyResolver},
     runtime::SystemClock,
-    state::{Changes, Key, State, StateStore},
+    state::{Changes, Key, State, StateStore, guarded},
 };
 
 /// Sends a quoted reply to the session that sent the quoted message, and all else to the resolver.
@@ -107,7 +107,7 @@ impl ThreadRouter {
             return Ok(());
         }
         binding.key.chat = binding.key.chat.canonical();
-        self.store.upsert(binding).await
+        guarded(|| self.store.upsert(binding)).await
     }
 
     /// As [`record`](Self::record), for the message that opens a session which `parent` spawned.
@@ -134,7 +134,14 @@ impl ThreadRouter {
     /// # Errors
     /// If the store fails.
     pub async fn spawned(&self, session: &SessionKey) -> Result<Option<Spawned>, StoreError> {
-        self.state(&AccountId::default()).get(&spawn_key(session)).await
+        Self::spawned_in(&self.state(&AccountId::default()), session).await
+    }
+
+    pub(crate) async fn spawned_in(
+        state: &State,
+        session: &SessionKey,
+    ) -> Result<Option<Spawned>, StoreError> {
+        state.get(&spawn_key(session)).await
     }
 
     /// Routes a message that has passed the access policy. A thread that is entered is renewed. A
@@ -163,7 +170,7 @@ impl ThreadRouter {
     /// If the store fails.
     pub async fn sweep(&self, account: &AccountId, now: DateTime<Utc>) -> Result<u64, StoreError> {
         match self.config.limits() {
-            Some(limits) => self.store.prune(account, limits, now).await,
+            Some(limits) => guarded(|| self.store.prune(account, limits, now)).await,
             None => Ok(0),
         }
     }
@@ -232,11 +239,7 @@ impl ThreadRouter {
 
     /// The router is always told the time, so this clock decides nothing.
     fn state(&self, account: &AccountId) -> State {
-        State {
-            store: Arc::clone(&self.state),
-            clock: Arc::new(SystemClock),
-            account: account.clone(),
-        }
+        State::new(Arc::clone(&self.state), Arc::new(SystemClock), account.clone())
     }
 
     async fn enter(
@@ -257,7 +260,7 @@ impl ThreadRouter {
         {
             return Err(Fallback::SessionMissing);
         }
-        if !self.store.touch(&binding.key, now).await? {
+        if !guarded(|| self.store.touch(&binding.key, now)).await? {
             return Err(Fallback::Unknown);
         }
         Ok(Route::new(binding.agent_id, binding.session_key, MatchedBy::ThreadBinding))
@@ -272,7 +275,7 @@ impl ThreadRouter {
         for chat in origin.chat.canonical_names() {
             let key =
                 BindingKey { account_id: origin.account.clone(), chat, stanza_id: quoted.clone() };
-            if let Some(binding) = self.store.get(&key).await? {
+            if let Some(binding) = guarded(|| self.store.get(&key)).await? {
                 return Ok(Some(binding));
             }
         }

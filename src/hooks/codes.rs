@@ -74,6 +74,9 @@ pub enum NoteCode {
     /// The store failed. The channel keeps trying, and acknowledges nothing meanwhile.
     #[serde(rename = "store.failed")]
     StoreFailed,
+    /// A stored record could not be read, and is now a dead letter.
+    #[serde(rename = "store.unreadable")]
+    RecordUnreadable,
     /// A read receipt or a typing signal could not be sent.
     #[serde(rename = "signal.failed")]
     SignalFailed,
@@ -89,7 +92,7 @@ pub enum NoteCode {
     /// The admin socket could not be served.
     #[serde(rename = "admin.failed")]
     AdminFailed,
-    /// A resolver, store or transport panicked.
+    /// A resolver, extension or transport panicked.
     #[serde(rename = "task.panicked")]
     TaskPanicked,
 }

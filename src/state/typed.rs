@@ -4,12 +4,12 @@ use std::{sync::Arc, time::Duration};
 
 use chrono::{DateTime, Utc};
 use foldhash::HashMap;
-use futures::{Stream, TryStreamExt, future::ready};
+use futures::{Stream, TryStreamExt};
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{Batch, Condition, Entry, StateStore, Write};
+use super::{Batch, Condition, Entry, Flaw, Guarded, Salvage, StateStore, Unreadable, Write};
 use crate::{
-    AccountId, Address, Peer, StoreError, StoreErrorKind,
+    AccountId, Address, Peer, StoreError,
     runtime::{Clock, later, paged},
 };
 
@@ -18,9 +18,11 @@ const SEPARATOR: char = '\u{1f}';
 
 #[derive(Clone)]
 pub(crate) struct State {
-    pub(crate) store: Arc<dyn StateStore>,
+    pub(crate) store: Guarded,
     pub(crate) clock: Arc<dyn Clock>,
     pub(crate) account: AccountId,
+    /// Without one, a record that cannot be decoded is an error.
+    salvage: Option<Arc<dyn Salvage>>,
 }
 
 /// A storage key, or the prefix of all the keys that extend it.
@@ -31,6 +33,15 @@ impl Key {
     /// For a record that belongs to no account.
     pub(crate) fn global(kind: &str) -> Self {
         Self(String::with_capacity(96)).text(kind)
+    }
+
+    /// A key as the store or a record gave it back.
+    pub(crate) fn stored(key: String) -> Self {
+        Self(key)
+    }
+
+    pub(crate) fn kind(&self) -> &str {
+        Self::split(&self.0).next().unwrap_or_default()
     }
 
     pub(crate) fn text(mut self, part: &str) -> Self {
@@ -67,14 +78,25 @@ impl Key {
     }
 
     /// The last part, which [`number`](Self::number) wrote.
-    pub(crate) fn last_number(&self) -> Result<u64, StoreError> {
+    pub(crate) fn last_number(&self) -> Option<u64> {
         let part = self.0.split_terminator(SEPARATOR).next_back().unwrap_or_default();
-        u64::from_str_radix(part, 16)
-            .map_err(|error| StoreError::new(StoreErrorKind::Damaged, error))
+        u64::from_str_radix(part, 16).ok()
     }
 }
 
 impl State {
+    pub(crate) fn new(
+        store: Arc<dyn StateStore>,
+        clock: Arc<dyn Clock>,
+        account: AccountId,
+    ) -> Self {
+        Self { store: Guarded(store), clock, account, salvage: None }
+    }
+
+    pub(crate) fn with_salvage(self, salvage: impl Salvage + 'static) -> Self {
+        Self { salvage: Some(Arc::new(salvage)), ..self }
+    }
+
     pub(crate) fn key(&self, kind: &str) -> Key {
         Key::global(kind).text(self.account.as_str())
     }
@@ -99,10 +121,17 @@ impl State {
         &self,
         prefix: Key,
     ) -> impl Stream<Item = Result<(Key, T), StoreError>> + use<T> {
-        let now = self.clock.now();
-        let entries = entries(Arc::clone(&self.store), prefix.0);
-        entries.try_filter_map(move |(key, entry)| {
-            ready(live(Some(&entry), now).map(|record| record.map(|record| (Key(key), record))))
+        let (state, now) = (self.clone(), self.clock.now());
+        entries(Arc::clone(&self.store.0), prefix.0).try_filter_map(move |(key, entry)| {
+            let (state, key) = (state.clone(), Key(key));
+            // Pinned, so that the stream can be read without pinning it.
+            Box::pin(async move {
+                let record = match is_live(&entry, now).then(|| decode(&entry)).transpose() {
+                    Ok(record) => record,
+                    Err(flaw) => state.stand_in(&key, entry, flaw).await?,
+                };
+                Ok(record.map(|record| (key, record)))
+            })
         })
     }
 
@@ -113,8 +142,53 @@ impl State {
         after: Option<&Key>,
         limit: usize,
     ) -> Result<Vec<(Key, T)>, StoreError> {
-        let page = self.store.scan(&prefix.0, after.map(Key::as_str), limit).await?;
-        page.into_iter().map(|(key, entry)| Ok((Key(key), decode(&entry)?))).collect()
+        self.scan_where(prefix, after, limit, |_| true).await
+    }
+
+    /// As [`scan`](Self::scan), where a record is unreadable unless its key `is_well_formed`.
+    pub(crate) async fn scan_where<T: DeserializeOwned>(
+        &self,
+        prefix: &Key,
+        after: Option<&Key>,
+        limit: usize,
+        is_well_formed: fn(&Key) -> bool,
+    ) -> Result<Vec<(Key, T)>, StoreError> {
+        let (mut records, mut resume_after) = (Vec::new(), None);
+        loop {
+            let after = resume_after.as_ref().or(after).map(Key::as_str);
+            let page =
+                self.store.scan(&prefix.0, after, limit.saturating_sub(records.len())).await?;
+            let mut is_short = false;
+            for (key, entry) in page {
+                let key = Key(key);
+                let decoded = if is_well_formed(&key) { decode(&entry) } else { Err(Flaw::Key) };
+                let record = match decoded {
+                    Ok(record) => Some(record),
+                    Err(flaw) => self.stand_in(&key, entry, flaw).await?,
+                };
+                // Callers take a short page for the end, so a gap in it must be filled.
+                is_short |= record.is_none();
+                if is_short {
+                    resume_after = Some(key.clone());
+                }
+                records.extend(record.map(|record| (key, record)));
+            }
+            if !is_short {
+                return Ok(records);
+            }
+        }
+    }
+
+    /// What an unreadable record counts as.
+    async fn stand_in<T: DeserializeOwned>(
+        &self,
+        key: &Key,
+        entry: Entry,
+        flaw: Flaw,
+    ) -> Result<Option<T>, StoreError> {
+        let salvage = self.salvage.as_ref().ok_or_else(|| flaw.at(key))?;
+        let stand_in = salvage.salvage(self, Unreadable { key: key.clone(), entry, flaw }).await?;
+        stand_in.as_ref().map(decode).transpose().map_err(|flaw| flaw.at(key))
     }
 }
 
@@ -136,10 +210,16 @@ impl Changes<'_> {
         &self,
         key: &Key,
     ) -> Result<Option<T>, StoreError> {
-        match self.writes.get(key) {
-            Some(staged) => live(staged.as_ref(), self.now),
-            None => live(self.state.store.read(&key.0).await?.as_ref(), self.now),
-        }
+        let entry = match self.writes.get(key) {
+            Some(staged) => staged.clone(),
+            None => self.state.store.read(&key.0).await?,
+        };
+        let Some(entry) = entry.filter(|entry| is_live(entry, self.now)) else { return Ok(None) };
+        let flaw = match decode(&entry) {
+            Ok(record) => return Ok(Some(record)),
+            Err(flaw) => flaw,
+        };
+        self.state.stand_in(key, entry, flaw).await
     }
 
     /// The record of this kind under any of `peer`'s names.
@@ -166,10 +246,26 @@ impl Changes<'_> {
         key: &Key,
     ) -> Result<Option<T>, StoreError> {
         let entry = self.state.store.read(&key.0).await?;
-        let record = live(entry.as_ref(), self.now);
-        self.conditions
-            .push(Condition { key: key.0.clone(), value: entry.map(|entry| entry.value) });
-        record
+        let live = entry.as_ref().filter(|entry| is_live(entry, self.now));
+        if let Ok(record) = live.map(decode).transpose() {
+            self.hold(key, entry);
+            return Ok(record);
+        }
+        // Salvaging may change the record, and what it leaves is what must be held.
+        self.state.get::<T>(key).await?;
+        let entry = self.state.store.read(&key.0).await?;
+        self.hold(key, entry);
+        self.state.get(key).await
+    }
+
+    /// The commit applies only if `key` still has this entry's value.
+    pub(crate) fn hold(&mut self, key: &Key, entry: Option<Entry>) {
+        let value = entry.map(|entry| entry.value);
+        self.conditions.push(Condition { key: key.0.clone(), value });
+    }
+
+    pub(crate) fn set(&mut self, key: Key, entry: Option<Entry>) {
+        self.writes.insert(key, entry);
     }
 
     pub(crate) fn put(&mut self, key: Key, record: &impl Serialize) {
@@ -207,17 +303,14 @@ pub(crate) fn entries(
     // Pages are small, because one entry can hold a whole attachment.
     const PAGE: usize = 32;
     paged(move |last: Option<&(String, Entry)>| {
-        let (store, prefix) = (Arc::clone(&store), prefix.clone());
+        let (store, prefix) = (Guarded(Arc::clone(&store)), prefix.clone());
         let after = last.map(|(key, _)| key.clone());
         async move { store.scan(&prefix, after.as_deref(), PAGE).await }
     })
 }
 
-fn live<T: DeserializeOwned>(
-    entry: Option<&Entry>,
-    now: DateTime<Utc>,
-) -> Result<Option<T>, StoreError> {
-    entry.filter(|entry| entry.expires_at.is_none_or(|end| end > now)).map(decode).transpose()
+fn is_live(entry: &Entry, now: DateTime<Utc>) -> bool {
+    entry.expires_at.is_none_or(|end| end > now)
 }
 
 pub(crate) fn encode(record: &impl Serialize, expires_at: Option<DateTime<Utc>>) -> Entry {
@@ -225,6 +318,6 @@ pub(crate) fn encode(record: &impl Serialize, expires_at: Option<DateTime<Utc>>)
     Entry { value: serde_json::to_vec(record).unwrap_or_default(), expires_at }
 }
 
-fn decode<T: DeserializeOwned>(entry: &Entry) -> Result<T, StoreError> {
-    serde_json::from_slice(&entry.value).map_err(|e| StoreError::new(StoreErrorKind::Damaged, e))
+fn decode<T: DeserializeOwned>(entry: &Entry) -> Result<T, Flaw> {
+    Ok(serde_json::from_slice(&entry.value)?)
 }

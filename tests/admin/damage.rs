@@ -45,7 +45,7 @@ async fn answers_with(
 #[tokio::test]
 async fn a_start_that_cannot_trust_its_records_fails_at_once() {
     for (key, value) in [
-        ("first-contacts default", json!("unreadable")),
+        ("boot default", json!("unreadable")),
         ("boot default", json!({ "count": u64::MAX, "last_unclean": 0 })),
         ("boot default", json!({ "count": 1 << 24, "last_unclean": 0 })),
     ] {

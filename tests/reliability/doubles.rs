@@ -22,6 +22,28 @@ pub(crate) struct Disk {
     /// While a test holds this for writing, no commit returns.
     pub(crate) sync: Arc<RwLock<()>>,
     pub(crate) commits: Arc<Mutex<usize>>,
+    pub(crate) bug: Bug,
+}
+
+/// Panics once, after as many calls as it has been told to let pass.
+#[derive(Clone, Default)]
+pub(crate) struct Bug(Arc<Mutex<Option<usize>>>);
+
+impl Bug {
+    pub(crate) fn strike_after(&self, calls: usize) {
+        *self.0.lock() = Some(calls);
+    }
+
+    pub(crate) fn is_waiting(&self) -> bool {
+        self.0.lock().is_some()
+    }
+
+    fn pass(&self) {
+        let mut calls = self.0.lock();
+        let left = calls.take();
+        *calls = left.and_then(|left| left.checked_sub(1));
+        assert_ne!(left, Some(0), "the host's code has a bug");
+    }
 }
 
 async fn unhurried<T>(write: impl Future<Output = T>) -> T {
@@ -44,6 +66,7 @@ async fn let_others_run() {
 #[async_trait]
 impl StateStore for Disk {
     async fn read(&self, key: &str) -> Result<Option<Entry>, StoreError> {
+        self.bug.pass();
         self.memory.read(key).await
     }
 
@@ -53,13 +76,16 @@ impl StateStore for Disk {
         after: Option<&str>,
         limit: usize,
     ) -> Result<Vec<(String, Entry)>, StoreError> {
+        self.bug.pass();
         self.memory.scan(prefix, after, limit).await
     }
 
     async fn commit(&self, batch: Batch) -> Result<bool, StoreError> {
+        self.bug.pass();
         *self.commits.lock() += 1;
         let applied = unhurried(self.memory.commit(batch)).await;
         drop(self.sync.read().await);
+        self.bug.pass();
         applied
     }
 
@@ -71,6 +97,7 @@ impl StateStore for Disk {
 #[async_trait]
 impl ThreadBindingStore for Disk {
     async fn upsert(&self, binding: ThreadBinding) -> Result<(), StoreError> {
+        self.bug.pass();
         unhurried(self.memory.upsert(binding)).await
     }
 
@@ -127,12 +154,20 @@ pub(crate) struct Line {
     /// How long a send's answer, and a close, take.
     pub(crate) latency: Arc<Mutex<Duration>>,
     pub(crate) lookup_fault: Arc<Mutex<Option<TransportError>>>,
+    pub(crate) bug: Bug,
 }
 
 impl Line {
     pub(crate) fn new(sim: &Simulation, ids: Ids) -> Self {
         let (phone, clock) = (sim.transport(&AccountId::default()), sim.clock().clone());
-        Self { phone, clock, ids, latency: Arc::default(), lookup_fault: Arc::default() }
+        Self {
+            phone,
+            clock,
+            ids,
+            latency: Arc::default(),
+            lookup_fault: Arc::default(),
+            bug: Bug::default(),
+        }
     }
 
     async fn lag(&self) {
@@ -163,7 +198,13 @@ impl WhatsAppTransport for Line {
     }
 
     fn new_message_id(&self) -> Option<MessageId> {
+        self.bug.pass();
         fresh_id().filter(|_| self.ids == Ids::Ours)
+    }
+
+    fn id_token(&self, _: &MessageId) -> Option<MessageId> {
+        self.bug.pass();
+        None
     }
 
     async fn signal(&self, signal: Signal) -> Result<(), TransportError> {

@@ -3,6 +3,7 @@
 mod batching;
 #[cfg(all(unix, feature = "sled"))]
 mod crash;
+mod damage;
 mod doubles;
 mod idempotency;
 mod inbox;
@@ -10,6 +11,7 @@ mod ledger;
 mod media;
 mod outbox;
 mod pacing;
+mod panics;
 mod receipts;
 mod reload;
 mod rig;

@@ -141,35 +141,39 @@ impl Account {
         transport: Arc<dyn WhatsAppTransport>,
         boot: Boot,
         role: Role,
-    ) -> Self {
+    ) -> Arc<Self> {
+        let rules = RwLock::new(Arc::new(shared.rules(&state.account)));
         let sequence = Arc::new(Sequence::for_boot(boot.count));
         let link = LinkState::Connecting;
-        Self {
-            rules: RwLock::new(Arc::new(shared.rules(&state.account))),
-            capabilities: transport.capabilities(),
-            inbox: Queue::new(state.clone(), INBOX, Arc::clone(&sequence)),
-            outbox: Queue::new(state.clone(), OUTBOX, Arc::clone(&sequence)),
-            tasks: Tasks::new(Arc::clone(&shared.spawner)),
-            status: Watched::new(Status {
-                link,
-                connections: 0,
-                stop_within: None,
-                has_ended: false,
-            }),
-            vitals: Mutex::default(),
-            running_turns: AtomicUsize::new(0),
-            sending: Sending::default(),
-            answers: Answers::default(),
-            workers: Watched::default(),
-            ledger_lock: Arc::default(),
-            shared,
-            state,
-            transport,
-            boot,
-            role,
-            spans: Mutex::default(),
-            sequence,
-        }
+        Arc::new_cyclic(|own| {
+            let state = state.with_salvage(own.clone());
+            Self {
+                rules,
+                capabilities: transport.capabilities(),
+                inbox: Queue::new(state.clone(), INBOX, Arc::clone(&sequence)),
+                outbox: Queue::new(state.clone(), OUTBOX, Arc::clone(&sequence)),
+                tasks: Tasks::new(Arc::clone(&shared.spawner)),
+                status: Watched::new(Status {
+                    link,
+                    connections: 0,
+                    stop_within: None,
+                    has_ended: false,
+                }),
+                vitals: Mutex::default(),
+                running_turns: AtomicUsize::new(0),
+                sending: Sending::default(),
+                answers: Answers::default(),
+                workers: Watched::default(),
+                ledger_lock: Arc::default(),
+                shared,
+                state,
+                transport,
+                boot,
+                role,
+                spans: Mutex::default(),
+                sequence,
+            }
+        })
     }
 
     pub(crate) fn rules(&self) -> Arc<Rules> {

@@ -20,7 +20,7 @@ use crate::{
     channel::ActionRequest,
     hooks::{nested, nesting},
     runtime::{later, unless},
-    state::{self, Cluster, Key},
+    state::{self, Cluster, Key, guarded},
     whatsapp::{
         extension::Entries,
         records::mail::{self, ASKS, Ask, ForwardedAction},
@@ -63,7 +63,8 @@ pub(super) async fn forward(
         deadline,
     };
     let mut answered = cluster.appended(answer.as_str());
-    cluster.append(state.key(ASKS).as_str(), state::encode(&Ask::Action(ask.into()), None)).await?;
+    let (asks, row) = (state.key(ASKS), state::encode(&Ask::Action(ask.into()), None));
+    guarded(|| cluster.append(asks.as_str(), row)).await?;
     while state.clock.now() < later(deadline, LAST_TRY) {
         answered.await;
         answered = cluster.appended(answer.as_str());
@@ -134,7 +135,7 @@ async fn take(account: &Arc<Account>, key: &Key, ask: Ask) -> Option<()> {
             // This copy only wakes the caller, who would otherwise look within a second.
             let copy = state::encode(&outcome, Some(later(account.clock().now(), ANSWER_LIFETIME)));
             if let Some(cluster) = &account.shared.cluster {
-                drop(cluster.append(answer.as_str(), copy).await);
+                drop(guarded(|| cluster.append(answer.as_str(), copy)).await);
             }
         }
         Ask::Turns(turns) => {

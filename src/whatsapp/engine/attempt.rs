@@ -8,6 +8,7 @@ use super::{
 };
 use crate::{
     Action, BoxError, TransportErrorKind, Turn,
+    bindings::ThreadRouter,
     channel::ActionRequest,
     config::AckScope,
     error::contain,
@@ -118,7 +119,7 @@ async fn prepare(
     brief: Option<Brief>,
 ) -> Option<Turn> {
     let (parts, context) = (&account.shared.parts, context(account, pending));
-    start_session(account, rules, pending, &context).await;
+    start_session(account, pending, &context).await;
     let mut start = BeforeAgentStart::new(context.clone(), pending.messages.clone());
     if let Err(reason) = parts.hooks.intercept(&mut start).await {
         account.note(context, NoteCode::TurnCancelled, reason).await;
@@ -148,16 +149,11 @@ async fn prepare(
     Some(turn.build())
 }
 
-async fn start_session(
-    account: &Account,
-    rules: &Rules,
-    pending: &PendingTurn,
-    context: &HookContext,
-) {
+async fn start_session(account: &Account, pending: &PendingTurn, context: &HookContext) {
     let session = &pending.route.session_key;
     let key = Key::global("session").text(session.as_str());
     if account.persist(|| account.state.get::<()>(&key)).await.is_none() {
-        let spawned = account.persist(|| rules.router.spawned(session)).await;
+        let spawned = account.persist(|| ThreadRouter::spawned_in(&account.state, session)).await;
         account
             .shared
             .parts

@@ -13,7 +13,7 @@ use crate::{
     AccountId, StoreError, StoreErrorKind,
     hooks::{LinkState, NoteCode},
     runtime::{Clock, SystemClock, within},
-    state::{Lease, Node, Share},
+    state::{Lease, Node, Share, guarded},
     whatsapp::{ChannelError, LockError},
 };
 
@@ -91,7 +91,7 @@ impl Conductor {
 
     pub(super) async fn leave(&self) {
         // If the store cannot be told, the leases run out by themselves.
-        drop(within(&SystemClock, BEAT_TIMEOUT, self.node.leave()).await);
+        drop(within(&SystemClock, BEAT_TIMEOUT, guarded(|| self.node.leave())).await);
     }
 
     async fn beat(&self, slots: &Slots) -> Result<(), StoreError> {
@@ -108,7 +108,8 @@ impl Conductor {
                 Some((health.account, trouble))
             });
         let (wanted, troubles): (_, Vec<_>) = (self.wanted(), troubles.collect());
-        let shares = within(&SystemClock, BEAT_TIMEOUT, self.node.beat(&wanted, &troubles)).await;
+        let beat = guarded(|| self.node.beat(&wanted, &troubles));
+        let shares = within(&SystemClock, BEAT_TIMEOUT, beat).await;
         let shares = shares
             .ok_or_else(|| StoreError::new(StoreErrorKind::Io, "a heartbeat got no answer"))??;
         for share in shares {

@@ -6,12 +6,16 @@ use futures::channel::oneshot;
 use serde::de::IgnoredAny;
 use tracing::Instrument;
 
-use super::{account::Account, transmit::Transmission};
+use super::{
+    account::Account,
+    transmit::{LONGEST_BACKOFF, Transmission},
+};
 use crate::{
     StoreError,
     actions::{SendError, Sent},
-    hooks::{HookContext, MessageSent, nested},
-    runtime::yield_now,
+    error::contain,
+    hooks::{HookContext, MessageSent, NoteCode, nested},
+    runtime::{backoff, unless, yield_now},
     store::Batch,
     whatsapp::records::{
         outbox::{self, Once, PendingSend},
@@ -71,11 +75,29 @@ async fn work(account: &Arc<Account>, mut cursor: Cursor) -> Option<()> {
         let span = account
             .take_span(row.number)
             .unwrap_or_else(|| tracing::info_span!(parent: None, "send"));
-        let outcome = Transmission::new(account, &row).run().instrument(span).await?;
+        let outcome = transmit(account, &row).instrument(span).await?;
         account.outbox.depth.add(-1);
         cursor.done = row.number;
         finish(account, row, outcome).await;
         yield_now().await;
+    }
+}
+
+/// A panic in the host's code is taken as a crash of this one send, which then resumes.
+async fn transmit(account: &Account, row: &Row<PendingSend>) -> Option<Outcome> {
+    let mut panics = 0;
+    loop {
+        let is_resumed = panics > 0 || account.sequence.is_from_earlier_boot(row.number);
+        let running =
+            contain(async { Ok(Transmission::new(account, row, is_resumed).run().await) });
+        let panic = match running.await {
+            Ok(outcome) => return outcome,
+            Err(panic) => panic,
+        };
+        panics += 1;
+        Box::pin(account.note(account.context(), NoteCode::TaskPanicked, panic)).await;
+        let stopping = account.status.until(|status| status.is_stopping());
+        unless(stopping, account.clock().sleep(backoff(panics, LONGEST_BACKOFF))).await?;
     }
 }
 
@@ -92,7 +114,12 @@ async fn finish(account: &Account, row: Row<PendingSend>, outcome: Outcome) {
         ..account.context()
     };
     report(account, context, send.content, outcome.clone(), send.nesting).await;
-    if let Some(waiter) = account.sending.waiters.lock().remove(&row.number) {
+    answer(account, row.number, outcome);
+}
+
+/// Wakes those who wait for the send in this row.
+pub(super) fn answer(account: &Account, row: u64, outcome: Outcome) {
+    if let Some(waiter) = account.sending.waiters.lock().remove(&row) {
         drop(waiter.send(outcome));
     }
     account.sending.finished.update(|count| *count += 1);

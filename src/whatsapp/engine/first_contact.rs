@@ -26,8 +26,13 @@ async fn load(account: &Account) -> FirstContacts {
 
 /// Whether the account may start another chat now.
 pub(super) async fn check(account: &Account) -> Result<FirstContacts, Refusal> {
-    check_hold(account)?;
     let (mut recent, now) = (load(account).await, account.clock().now());
+    {
+        // A record that was set aside leaves a hold in its place.
+        let held_until = &mut account.vitals.lock().first_contacts_held_until;
+        *held_until = recent.held_until.max(*held_until);
+    }
+    check_hold(account)?;
     recent.times.retain(|time| between(*time, now) < DAY);
     let configured = account.rules().policy.settings.pacing.first_contacts_per_day;
     match configured.or(account.capabilities.pacing.first_contacts_per_day) {

@@ -13,8 +13,9 @@ use super::{
     intake::QUEUE_LENGTH,
 };
 use crate::{
+    Address,
     hooks::NoteCode,
-    state::{self, Cluster},
+    state::{self, Cluster, guarded},
     whatsapp::{
         records::mail::{MAIL, Parcel},
         transport::{Ack, TransportEvent},
@@ -35,12 +36,12 @@ pub(super) async fn post(
         let (mut parcels, mut acks) = (Vec::new(), Vec::new());
         for event in ready {
             match event {
-                TransportEvent::Messages(mut messages) => {
-                    messages.iter_mut().for_each(|message| message.tidy());
-                    parcels.push(Parcel::Messages(messages));
+                TransportEvent::Messages(messages) => {
+                    parcels.extend(messages.into_iter().map(Parcel::of_message));
                 }
                 TransportEvent::Alias { hidden, phone } => {
-                    parcels.push(Parcel::Alias { hidden, phone })
+                    let is_pair = Address::as_pair(&hidden, &phone).is_some();
+                    parcels.extend(is_pair.then_some(Parcel::Alias { hidden, phone }));
                 }
                 TransportEvent::Receipt(receipt) => parcels.push(Parcel::Receipt(receipt)),
                 TransportEvent::Ack(ack) => acks.push(ack),
@@ -53,7 +54,7 @@ pub(super) async fn post(
         if !parcels.is_empty() {
             parcels.splice(0..0, account.rules().policy.me().cloned().map(Parcel::Me));
             let row = state::encode(&parcels, None);
-            account.persist(|| cluster.append(prefix.as_str(), row.clone())).await;
+            account.persist(|| guarded(|| cluster.append(prefix.as_str(), row.clone()))).await;
         }
         acks.into_iter().for_each(Ack::fire);
     }

@@ -25,6 +25,7 @@ mod pacing;
 mod posting;
 mod receipts;
 mod requests;
+mod salvage;
 mod sending;
 mod session_lock;
 mod shared;

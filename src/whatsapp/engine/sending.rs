@@ -16,7 +16,10 @@ use crate::{
     hooks::{HookContext, MessageSending, nested, nesting},
     id::{MAX_ID_BYTES, check_id},
     runtime::{later, unless},
-    whatsapp::records::outbox::{self, Once, PendingSend},
+    whatsapp::records::{
+        Key,
+        outbox::{self, Once, PendingSend},
+    },
     whatsapp::rules::Rules,
 };
 
@@ -95,11 +98,16 @@ async fn try_submit(
     if let Some(once) = &once {
         match changes.get_and_hold(once).await? {
             Some(Once::Ended(outcome)) => return Ok(Submitted::Ended(outcome)),
-            // The row is missing only in a backup that was taken while the host ran.
-            Some(Once::Queued(row)) if account.state.store.read(&row).await?.is_some() => {
-                return Ok(Submitted::Repeated);
+            Some(Once::Queued(row)) => {
+                if account.state.store.read(&row).await?.is_some() {
+                    return Ok(Submitted::Repeated);
+                }
+                // The row was set aside, or is missing from a backup taken while the host ran.
+                if outbox::has_started(&account.state, &Key::stored(row)).await? {
+                    return Ok(Submitted::Ended(Err(outbox::untraceable())));
+                }
             }
-            _ => {}
+            None => {}
         }
     }
     if let ActionKind::Send(text) = &mut request.action.kind

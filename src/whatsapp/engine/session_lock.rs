@@ -3,7 +3,10 @@
 use std::{sync::Arc, time::Duration};
 
 use super::account::{Account, Role};
-use crate::{SessionKey, state::Lease};
+use crate::{
+    SessionKey,
+    state::{Lease, guarded},
+};
 
 const FIRST_WAIT: Duration = Duration::from_millis(10);
 const LONGEST_WAIT: Duration = Duration::from_millis(500);
@@ -31,7 +34,7 @@ pub(super) async fn lock(account: &Arc<Account>, session: &SessionKey) -> Option
         token,
     };
     let mut wait = FIRST_WAIT;
-    while !account.persist(|| lease.try_lock(session.as_str(), token)).await {
+    while !account.persist(|| guarded(|| lease.try_lock(session.as_str(), token))).await {
         account.clock().sleep(wait).await;
         wait = LONGEST_WAIT.min(wait * 2);
     }
@@ -42,7 +45,7 @@ impl Drop for SessionLock {
     fn drop(&mut self) {
         let (lease, session, token) = (Arc::clone(&self.lease), self.session.clone(), self.token);
         self.account.spawn(|account| async move {
-            account.persist(|| lease.unlock(session.as_str(), token)).await
+            account.persist(|| guarded(|| lease.unlock(session.as_str(), token))).await
         });
     }
 }

@@ -130,7 +130,7 @@ impl Shared {
 
     pub(super) fn state(&self, account: &AccountId) -> State {
         let Parts { state, clock, .. } = &self.parts;
-        State { store: Arc::clone(state), clock: Arc::clone(clock), account: account.clone() }
+        State::new(Arc::clone(state), Arc::clone(clock), account.clone())
     }
 }
 

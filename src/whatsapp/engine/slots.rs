@@ -18,6 +18,7 @@ use crate::{
     error::contain,
     hooks::{LinkState, Note, NoteCode},
     runtime::{unblock, unless},
+    state::Guarded,
     sync::KeyedLock,
     whatsapp::{
         ChannelError, LockError, SocketLock,
@@ -153,12 +154,11 @@ impl Slots {
             Role::Standby => Boot::default(),
             Role::Alone => boot::begin(&state).await?,
             Role::Holder(lease) => {
-                state.store = Arc::clone(lease) as _;
+                state.store = Guarded(Arc::clone(lease) as _);
                 boot::begin(&state).await?
             }
         };
-        let account =
-            Arc::new(Account::new(Arc::clone(&self.shared), state, transport, boot, role));
+        let account = Account::new(Arc::clone(&self.shared), state, transport, boot, role);
         let backlog = match account.role {
             Role::Standby => Backlog::default(),
             _ => lifecycle::recover(&account).await?,

@@ -26,7 +26,7 @@ use crate::{
 
 const SEND_TIMEOUT: Duration = Duration::from_secs(60);
 const UPLOAD_TIMEOUT: Duration = Duration::from_secs(300);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
+pub(super) const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 
 pub(super) fn check_not_observing(rules: &Rules) -> Result<(), Refusal> {
     if rules.policy.settings.observe_only {
@@ -48,7 +48,8 @@ pub(super) async fn check_not_taken_over(
 pub(super) struct Transmission<'a> {
     account: &'a Account,
     send: &'a PendingSend,
-    is_recovered: bool,
+    /// An earlier run may have sent some of it.
+    is_resumed: bool,
     parts_key: Key,
     chat: Address,
     accepted: Vec<MessageId>,
@@ -68,11 +69,11 @@ enum Halt {
 }
 
 impl<'a> Transmission<'a> {
-    pub(super) fn new(account: &'a Account, row: &'a Row<PendingSend>) -> Self {
+    pub(super) fn new(account: &'a Account, row: &'a Row<PendingSend>, is_resumed: bool) -> Self {
         Self {
             account,
             send: &row.value,
-            is_recovered: account.sequence.is_from_earlier_boot(row.number),
+            is_resumed,
             parts_key: outbox::parts(&account.state, row.number),
             chat: row.value.chat.clone(),
             accepted: Vec::new(),
@@ -115,7 +116,7 @@ impl<'a> Transmission<'a> {
                 (self.chat, is_new_chat) = (address, false);
             }
         }
-        let mut resumed_id = if self.is_recovered { self.resume().await? } else { None };
+        let mut resumed_id = if self.is_resumed { self.resume().await? } else { None };
         if is_new_chat {
             self.make_first_contact().await?;
             self.has_met = true;
@@ -130,7 +131,7 @@ impl<'a> Transmission<'a> {
         Ok(())
     }
 
-    /// Picks up where an earlier boot left off. Returns the id of a part that must be repeated.
+    /// Picks up where an earlier run left off. Returns the id of a part that must be repeated.
     async fn resume(&mut self) -> Result<Option<MessageId>, Halt> {
         let (account, parts) = (self.account, &self.send.parts);
         let started: Vec<(_, StartedPart)> =
@@ -146,7 +147,10 @@ impl<'a> Transmission<'a> {
                     }
                     self.accepted.push(id);
                 }
-                id => (self.in_doubt, doubtful) = (true, id),
+                id => {
+                    (self.in_doubt, doubtful) = (true, id);
+                    break;
+                }
             }
         }
         if self.in_doubt && doubtful.is_none() {

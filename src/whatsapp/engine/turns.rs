@@ -263,7 +263,8 @@ impl Lane<'_> {
 
     async fn bury(&self, row: &Row<PendingTurn>, error: String) {
         let account = self.account;
-        let dead = DeadTurn { turn: row.value.clone(), error, failed_at: account.clock().now() };
+        let (turn, failed_at) = (row.value.clone(), account.clock().now());
+        let dead = DeadTurn { turn, error, failed_at, unreadable: None };
         let saved = account.save(Durability::Now, |changes| {
             changes.delete(row.key.clone());
             changes.put(inbox::dead_letter(changes.state, dead.turn.id), &dead);

@@ -18,6 +18,7 @@ use crate::{
     AccountId, Config, SendError, Sent, StoreError, StoreErrorKind,
     channel::ActionRequest,
     hooks::NoteCode,
+    state::guarded,
     whatsapp::{ChannelError, records::boot},
 };
 
@@ -54,7 +55,7 @@ impl Engine {
             (Some(conductor), _) => {
                 self.spawn(conductor::run(Arc::clone(&self.slots), Arc::clone(conductor)))
             }
-            (None, Some(cluster)) if !cluster.holders().await?.is_empty() => {
+            (None, Some(cluster)) if !guarded(|| cluster.holders()).await?.is_empty() => {
                 let problem = "a simulation cannot run on a database that live nodes are using";
                 return Err(StoreError::new(StoreErrorKind::Locked, problem).into());
             }
@@ -215,7 +216,7 @@ impl Engine {
 async fn purge_expired(slots: Arc<Slots>) {
     let (store, clock) = (&slots.shared.parts.state, &slots.shared.parts.clock);
     loop {
-        if let Err(error) = store.purge(clock.now()).await {
+        if let Err(error) = guarded(|| store.purge(clock.now())).await {
             slots.note(NoteCode::StoreFailed, &error).await;
         }
         clock.sleep(SWEEP_INTERVAL).await;

@@ -69,10 +69,11 @@ impl<'a> Ledger<'a> {
         self.changes.now
     }
 
-    /// The record at `path`, with this ledger's own changes, unless it has expired.
+    /// The record at `path`, with this ledger's own changes, unless it has expired. A record that
+    /// is not a `T` becomes a dead letter and reads as absent, so let absence be the safe meaning.
     ///
     /// # Errors
-    /// If the store fails, or the record is not a `T`.
+    /// If the store fails.
     pub async fn get<T: DeserializeOwned>(&self, path: &[&str]) -> Result<Option<T>, StoreError> {
         self.changes.get(&self.key(path)).await
     }

@@ -10,7 +10,7 @@ use crate::{
     message::Message,
 };
 
-/// A record that could not be read would hold up whatever needs it, for good.
+/// An import refuses such a record while the file can still be mended.
 pub(crate) fn readable(key: &str, value: &[u8]) -> Result<(), serde_json::Error> {
     fn as_a<T: DeserializeOwned>(value: &[u8]) -> Result<(), serde_json::Error> {
         serde_json::from_slice::<T>(value).map(drop)
@@ -37,7 +37,7 @@ pub(crate) fn readable(key: &str, value: &[u8]) -> Result<(), serde_json::Error>
         "part" => as_a::<outbox::StartedPart>,
         "receipt" => as_a::<sent::Progress>,
         "seen" => as_a::<Option<Address>>,
-        "sent" => as_a::<sent::SentMessage>,
+        "sent" => as_a::<Option<sent::SentMessage>>,
         "session" => as_a::<()>,
         "spawn" => as_a::<Spawned>,
         "thread" => as_a::<Mark>,

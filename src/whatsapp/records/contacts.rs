@@ -1,9 +1,10 @@
 //! Which names are one person, which name their session key uses, and whom we have met.
 
+use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 
-use super::{Changes, Key};
-use crate::{Address, AddressKind, Peer, StoreError, message::is_default};
+use super::{Changes, Key, State};
+use crate::{Address, AddressKind, Peer, StoreError, message::is_default, state};
 
 /// One name. A person with two has a record for each, pointing at the other.
 #[derive(Serialize, Deserialize)]
@@ -15,6 +16,12 @@ pub(super) struct Name {
     /// When this name was given to a session key, in the account's sequence. The earlier one wins.
     #[serde(default, skip_serializing_if = "is_default")]
     keyed_at: Option<u64>,
+}
+
+impl Name {
+    fn new(address: Address) -> Self {
+        Self { address, other: None, keyed_at: None }
+    }
 }
 
 /// What is stored about a person.
@@ -30,7 +37,23 @@ fn key(changes: &Changes<'_>, address: &Address) -> Key {
 
 async fn read(changes: &Changes<'_>, address: &Address) -> Result<Name, StoreError> {
     let stored = changes.get(&key(changes, address)).await?;
-    Ok(stored.unwrap_or_else(|| Name { address: address.clone(), other: None, keyed_at: None }))
+    Ok(stored.unwrap_or_else(|| Name::new(address.clone())))
+}
+
+/// A lost record, from the one that points at it. Unlinked, a person would slip out of their pause.
+pub(super) async fn rebuild(state: &State, address: Address) -> Result<Name, StoreError> {
+    let names = state::entries(state.store.0.clone(), state.key("name").as_str().into());
+    let (mut names, own) = (std::pin::pin!(names), Peer::from(address.clone()));
+    while let Some((_, entry)) = names.try_next().await? {
+        if let Ok(Name { address: other, other: Some(address), keyed_at, .. }) =
+            serde_json::from_slice(&entry.value)
+            && own.is(&address)
+        {
+            let keyed_at = keyed_at.is_none().then_some(0);
+            return Ok(Name { other: Some(other), keyed_at, ..Name::new(address) });
+        }
+    }
+    Ok(Name::new(address))
 }
 
 pub(crate) async fn find(changes: &Changes<'_>, address: &Address) -> Result<Contact, StoreError> {

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     Key, State,
     queue::{Queue, Ticket},
+    unreadable::Remains,
 };
 use crate::{
     Address,
@@ -112,6 +113,19 @@ pub(crate) struct DeadTurn {
     pub(crate) error: String,
     #[serde(with = "ts_milliseconds")]
     pub(crate) failed_at: DateTime<Utc>,
+    /// The record that was set aside, if that is what this is. `turn` then only gives it a name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) unreadable: Option<Remains>,
+}
+
+impl DeadTurn {
+    /// The turn to queue again, with all its attempts before it, unless it cannot be read.
+    pub(crate) fn revive(self) -> Option<PendingTurn> {
+        let turn = self.unreadable.map_or(Some(self.turn), |remains| remains.turn())?;
+        // A first attempt is not written down, and a turn that has begun must join no batch.
+        let attempts = turn.attempts.max(1);
+        Some(PendingTurn { attempts, forgiven: attempts, ..turn })
+    }
 }
 
 pub(crate) fn dead_letter(state: &State, id: u64) -> Key {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Key, State, inbox::PendingTurn};
 use crate::{
-    Action, Address, AgentId, Peer, SessionKey,
+    Action, Address, AddressKind, AgentId, MessageId, Peer, SessionKey,
     whatsapp::transport::{InboundMessage, Receipt, TransportEvent},
 };
 
@@ -24,8 +24,27 @@ pub(crate) enum Parcel {
         phone: Address,
     },
     Receipt(Receipt),
+    /// A message in a kind of chat that is ignored, and whose address would not read back.
+    Ignored {
+        id: MessageId,
+        chat: String,
+    },
     /// The linked number, as the node that received the rest knew it.
     Me(Peer),
+}
+
+impl Parcel {
+    /// Leaves out all that would not read back, since that would spoil the whole row.
+    pub(crate) fn of_message(mut message: InboundMessage) -> Self {
+        let is_unknown = |address: &mut Address| address.kind() == AddressKind::Other;
+        if is_unknown(&mut message.chat) {
+            return Self::Ignored { id: message.id, chat: message.chat.jid() };
+        }
+        message.participant.take_if(is_unknown);
+        message.alt.take_if(is_unknown);
+        message.tidy();
+        Self::Messages(vec![message])
+    }
 }
 
 impl From<Parcel> for TransportEvent {
@@ -34,6 +53,11 @@ impl From<Parcel> for TransportEvent {
             Parcel::Messages(messages) => Self::Messages(messages),
             Parcel::Alias { hidden, phone } => Self::Alias { hidden, phone },
             Parcel::Receipt(receipt) => Self::Receipt(receipt),
+            Parcel::Ignored { id, chat } => {
+                let message =
+                    Address::from_wire(&chat).map(|chat| InboundMessage::new(id, chat, ""));
+                Self::Messages(message.into_iter().collect())
+            }
             Parcel::Me(me) => Self::LinkedAs(me),
         }
     }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Key, State};
 use crate::{
-    Address, AgentId, MessageId, SessionKey,
+    Address, AgentId, MessageId, SessionKey, StoreError, TransportError, TransportErrorKind,
     actions::{SendError, Sent},
     config::ThreadLimits,
     message::is_default,
@@ -57,6 +57,18 @@ pub(crate) struct StartedPart {
 /// The prefix of a send's parts.
 pub(crate) fn parts(state: &State, send: u64) -> Key {
     state.key("part").number(send)
+}
+
+/// Whether a part of the send whose row is at `row` may have reached the transport.
+pub(crate) async fn has_started(state: &State, row: &Key) -> Result<bool, StoreError> {
+    let Some(send) = row.last_number() else { return Ok(false) };
+    Ok(!state.store.scan(parts(state, send).as_str(), None, 1).await?.is_empty())
+}
+
+/// The result of a send that may have left, and whose record is lost.
+pub(crate) fn untraceable() -> SendError {
+    let cause = TransportError::new(TransportErrorKind::OutcomeUnknown, "its record is damaged");
+    SendError::Unknown { sent: Vec::new(), cause }
 }
 
 /// What an idempotency key stands for.

@@ -11,11 +11,11 @@ use std::{
 use foldhash::HashMap;
 use futures::{TryStreamExt, future::ready};
 use parking_lot::Mutex;
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::DeserializeOwned;
 
 use super::{Key, State};
 use crate::{
-    StoreError,
+    StoreError, state,
     sync::Flag,
     telemetry::{self, Depth},
 };
@@ -131,15 +131,17 @@ impl Queue {
     /// Returns a cursor for each lane that earlier boots left rows in.
     pub(crate) async fn recover(&self) -> Result<Vec<Cursor>, StoreError> {
         if telemetry::IS_ON {
-            let rows = self.state.all::<IgnoredAny>(self.prefix.clone());
+            let rows = state::entries(self.state.store.0.clone(), self.prefix.as_str().into());
             self.depth.add(rows.try_fold(0, |count, _| ready(Ok(count + 1))).await?);
         }
-        let (mut cursors, mut after) = (Vec::new(), None);
+        let (mut cursors, mut after) = (Vec::new(), None::<String>);
         loop {
-            let page = self.state.scan::<IgnoredAny>(&self.prefix, after.as_ref(), 1).await?;
-            let Some((key, _)) = page.first() else { return Ok(cursors) };
+            let mut page = self.state.store.scan(self.prefix.as_str(), after.as_deref(), 1).await?;
+            let Some(key) = page.pop().map(|(key, _)| Key::stored(key)) else { return Ok(cursors) };
             let lane = key.parts_after(&self.prefix).next().unwrap_or_default();
-            after = Some(self.prefix.clone().text(lane).number(u64::MAX));
+            // A malformed key can sort after every number of its lane.
+            let last = self.prefix.clone().text(lane).number(u64::MAX);
+            after = Some(last.as_str().max(key.as_str()).to_owned());
             cursors.extend(self.announce(lane.into(), self.sequence.first));
         }
     }
@@ -154,8 +156,10 @@ impl Queue {
         let mut rows = Vec::new();
         if bound > cursor.done {
             let after = cursor.prefix.clone().number(cursor.done);
-            for (key, value) in self.state.scan(&cursor.prefix, Some(&after), limit).await? {
-                rows.push(Row { number: key.last_number()?, key, value });
+            let is_numbered = |key: &Key| key.last_number().is_some();
+            let page = self.state.scan_where(&cursor.prefix, Some(&after), limit, is_numbered);
+            for (key, value) in page.await? {
+                rows.extend(key.last_number().map(|number| Row { number, key, value }));
             }
             rows.retain(|row| row.number <= bound);
         }

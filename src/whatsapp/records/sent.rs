@@ -39,6 +39,19 @@ pub(crate) async fn get(
     changes: &Changes<'_>,
     id: &MessageId,
 ) -> Result<Option<SentMessage>, StoreError> {
+    Ok(record(changes, id).await?.flatten())
+}
+
+/// Whether we sent `id`, even if nothing else is known of it.
+pub(crate) async fn contains(changes: &Changes<'_>, id: &MessageId) -> Result<bool, StoreError> {
+    Ok(record(changes, id).await?.is_some())
+}
+
+/// It holds `null` in place of a record that could not be read.
+async fn record(
+    changes: &Changes<'_>,
+    id: &MessageId,
+) -> Result<Option<Option<SentMessage>>, StoreError> {
     changes.get(&changes.key("sent").text(id.as_str())).await
 }
 

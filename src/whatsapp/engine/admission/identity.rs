@@ -58,14 +58,14 @@ impl Admission<'_> {
     }
 
     pub(super) async fn is_echo(&self, inbound: &InboundMessage) -> Result<bool, StoreError> {
-        if sent::get(&self.ledger.changes, &inbound.id).await?.is_some() {
+        if sent::contains(&self.ledger.changes, &inbound.id).await? {
             return Ok(true);
         }
         // Where the server picks the ids, an echo can come before the send has returned its id.
         for name in self.contact(&inbound.chat).await?.peer.canonical_names() {
             drop(self.account.sending.awaiting_id.lock(name).await);
         }
-        Ok(sent::get(&self.ledger.changes, &inbound.id).await?.is_some())
+        sent::contains(&self.ledger.changes, &inbound.id).await
     }
 
     /// The id that our send returned, for a message that the wire now names by another.
