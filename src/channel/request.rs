@@ -24,6 +24,8 @@ pub struct ActionRequest {
     pub parent: Option<SessionKey>,
     /// Set for what the channel itself sends, which needs no gate and no listing.
     pub(crate) is_notice: bool,
+    /// Set if it was made on another node, where its `send_deadline` began.
+    pub(crate) deadline: Option<chrono::DateTime<chrono::Utc>>,
 }
 
 impl ActionRequest {
@@ -31,7 +33,17 @@ impl ActionRequest {
     #[must_use]
     pub fn new(session: SessionKey, action: Action) -> Self {
         let (agent, account, idempotency_key, turn, parent) = (None, None, None, None, None);
-        Self { action, session, agent, account, idempotency_key, turn, parent, is_notice: false }
+        Self {
+            action,
+            session,
+            agent,
+            account,
+            idempotency_key,
+            turn,
+            parent,
+            is_notice: false,
+            deadline: None,
+        }
     }
 }
 

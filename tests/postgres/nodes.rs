@@ -1,10 +1,22 @@
 //! Several hosts on one database, in one process.
 
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
 use futures::future::join_all;
 use serde_json::json;
 use wa_channel::{
-    Address, Running, admin::Admin, hooks::LinkState, sim::Simulation, store::PostgresStore,
-    whatsapp::SocketLock,
+    Address, Hooks, Running, SendError, Sent, Turn, WhatsAppChannel,
+    admin::Admin,
+    hooks::{LinkState, MessageSent},
+    sim::{ManualClock, SendFault, SimulatedTransport, Simulation},
+    store::{PostgresStore, StateStore},
+    whatsapp::{
+        SocketLock,
+        transport::{Capabilities, InboundMessage, Pacing},
+    },
 };
 
 use crate::{
@@ -133,4 +145,106 @@ async fn status_from_anywhere_names_the_holder() {
         })
         .await;
     }
+}
+
+const SEND_DEADLINE: Duration = Duration::from_secs(600);
+
+/// An echoing host with a clock and a transport of its own.
+struct Desk {
+    host: Running,
+    clock: ManualClock,
+    phone: SimulatedTransport,
+    reports: Arc<Mutex<Vec<Result<Sent, SendError>>>>,
+}
+
+impl Desk {
+    async fn start(url: &str, receives_anywhere: bool) -> Self {
+        let (clock, phone) = (ManualClock::at(chrono::Utc::now()), SimulatedTransport::new());
+        let capabilities = Capabilities::builder().receives_anywhere(receives_anywhere);
+        phone.set_capabilities(capabilities.pacing(Pacing::NONE).build());
+        let (hooks, reports) = (Hooks::new(), Arc::new(Mutex::new(Vec::new())));
+        let log = Arc::clone(&reports);
+        hooks.watch(async move |sent: &MessageSent| {
+            log.lock().unwrap().push(sent.result.clone());
+            Ok(())
+        });
+        let config = json!({ "channels": { "whatsapp": { "allowFrom": [ANA] } } });
+        let channel = WhatsAppChannel::builder()
+            .config(config.to_string().parse().unwrap())
+            .store(PostgresStore::connect(url).await.unwrap())
+            .transport(phone.clone())
+            .clock(clock.clone())
+            .hooks(hooks);
+        let echo = async |turn: Turn| Ok(turn.reply(turn.body()).await.map(drop)?);
+        Self { host: channel.build().unwrap().start(echo).await.unwrap(), clock, phone, reports }
+    }
+
+    async fn send(&self) -> Result<Sent, SendError> {
+        self.host.session("session:standup".parse().unwrap()).send(ANA, "hello").await
+    }
+}
+
+async fn rows(url: &str, kind: &str) -> usize {
+    PostgresStore::connect(url).await.unwrap().scan(kind, None, 10).await.unwrap().len()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL"]
+async fn a_send_that_no_holder_takes_fails_is_reported_once_and_never_leaves() {
+    let url = database().await;
+    let idle = PostgresStore::connect(&url).await.unwrap().cluster().unwrap().join();
+    let keep_lease = async || idle.beat(&[Default::default()], &[]).await.unwrap().len() == 1;
+    until("it had the lease", keep_lease).await;
+    let desk = Desk::start(&url, false).await;
+    let time_passes = async {
+        until("it was stored", async || keep_lease().await && rows(&url, "asks").await == 1).await;
+        desk.clock.advance(SEND_DEADLINE);
+    };
+    let (outcome, ()) = tokio::join!(desk.send(), time_passes);
+    assert!(matches!(outcome, Err(SendError::Failed(_))), "{outcome:?}");
+    assert_eq!(*desk.reports.lock().unwrap(), [outcome]);
+    desk.host.stop().await;
+
+    // By this one's clock, the deadline has not passed.
+    idle.leave().await.unwrap();
+    let next = Desk::start(&url, false).await;
+    until("it was removed", async || rows(&url, "asks").await == 0).await;
+    assert_eq!((next.phone.sent().len(), next.reports.lock().unwrap().len()), (0, 0));
+    assert_eq!(rows(&url, "claim").await, 0);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL"]
+async fn a_send_that_its_holder_does_not_finish_is_unknown_and_reported_once() {
+    let url = database().await;
+    let (holder, standby) = (Desk::start(&url, false).await, Desk::start(&url, false).await);
+    holder.phone.fail_sends([SendFault::Hang]);
+    let time_passes = async {
+        until("it had begun", async || rows(&url, "part").await == 1).await;
+        standby.clock.advance(SEND_DEADLINE * 2);
+    };
+    let (outcome, ()) = tokio::join!(standby.send(), time_passes);
+    assert!(matches!(outcome, Err(SendError::Unknown { .. })), "{outcome:?}");
+    until("the holder ended it", async || {
+        holder.clock.advance(SEND_DEADLINE);
+        rows(&url, "asks").await == 0
+    })
+    .await;
+    let reports = [&holder, &standby].map(|desk| desk.reports.lock().unwrap().len());
+    assert_eq!(reports, [1, 0]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL"]
+async fn an_address_of_an_unknown_kind_costs_no_message_that_is_stored_beside_it() {
+    let desk = Desk::start(&database().await, true).await;
+    let message = |id: &str, chat| {
+        InboundMessage::new(id.parse().unwrap(), Address::from_wire(chat).unwrap(), id)
+    };
+    let mut hello = message("hello", ANA);
+    hello.alt = Address::from_wire("15550000009@bot").ok();
+    desk.phone.receive([message("story", "status@broadcast"), hello]);
+    until("it was answered", async || desk.phone.sent().len() == 1).await;
+    let status = desk.host.admin().status().await.unwrap().remove(0);
+    assert_eq!(status.recent_drops[0].reason.to_string(), "ignored-chat");
 }

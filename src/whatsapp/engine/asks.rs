@@ -1,4 +1,4 @@
-//! Sends and jobs that are asked for where the account does not run.
+//! The holder takes up the sends and jobs that were asked for where the account does not run.
 
 use std::{sync::Arc, time::Duration};
 
@@ -8,75 +8,25 @@ use parking_lot::Mutex;
 
 use super::{
     account::{Account, Durability},
-    media,
+    forwarding,
     posting::Posting,
-    requests,
-    shared::Shared,
-    turns,
+    requests, turns,
 };
 use crate::{
-    AccountId,
-    actions::{ActionKind, AttachmentSource, SendError, Sent},
+    actions::{SendError, Sent},
     channel::ActionRequest,
-    hooks::{nested, nesting},
+    hooks::nested,
     runtime::{later, unless},
-    state::{self, Cluster, Key, guarded},
+    state::{self, Changes, Key, guarded},
     whatsapp::{
         extension::Entries,
-        records::mail::{self, ASKS, Ask, ForwardedAction},
+        records::mail::{self, ASKS, Ask, Claim, ForwardedAction},
     },
 };
 
 /// How many of an account's asks are in hand at once.
 const PAGE: usize = 256;
-/// How long after a send's deadline its caller still waits, for a try that began just before it.
-const LAST_TRY: Duration = Duration::from_secs(90);
 const ANSWER_LIFETIME: Duration = Duration::from_secs(3600);
-
-/// Leaves host code's action for whichever node holds `account`, and waits for the result.
-pub(super) async fn forward(
-    shared: &Shared,
-    cluster: &dyn Cluster,
-    account: &AccountId,
-    request: ActionRequest,
-) -> Result<Sent, SendError> {
-    let ActionRequest { mut action, session, agent, idempotency_key, parent, .. } = request;
-    action.check()?;
-    // The same path may be another file on the holder's disk.
-    if let ActionKind::Send(text) = &mut action.kind
-        && let Some(attachment) = &mut text.attachment
-    {
-        let limit = shared.config().settings(account).media_max_bytes;
-        attachment.source = AttachmentSource::Bytes(media::read(shared, attachment, limit).await?);
-    }
-    let (state, token) = (shared.state(account), format!("{:032x}", fastrand::u128(..)));
-    let deadline = later(state.clock.now(), shared.parts.options.send_deadline);
-    let answer = mail::answer(&state, &token);
-    let ask = ForwardedAction {
-        token,
-        action,
-        session,
-        agent,
-        idempotency_key,
-        parent,
-        nesting: nesting(),
-        deadline,
-    };
-    let mut answered = cluster.appended(answer.as_str());
-    let (asks, row) = (state.key(ASKS), state::encode(&Ask::Action(ask.into()), None));
-    guarded(|| cluster.append(asks.as_str(), row)).await?;
-    while state.clock.now() < later(deadline, LAST_TRY) {
-        answered.await;
-        answered = cluster.appended(answer.as_str());
-        // The send is stored, so an outage of the store is only waited out.
-        if let Some((_, outcome)) =
-            state.scan(&answer, None, 1).await.ok().and_then(|mut rows| rows.pop())
-        {
-            return outcome;
-        }
-    }
-    Err(SendError::StillQueued)
-}
 
 /// Deals with what has been asked of the account, until it stops.
 pub(super) async fn serve(account: Arc<Account>) {
@@ -116,19 +66,27 @@ pub(super) async fn serve(account: Arc<Account>) {
 
 fn chat_of(ask: &Ask) -> Option<String> {
     let Ask::Action(ask) = ask else { return None };
-    let (address, _) = ask.action.to.as_ref()?.parse().ok()?;
-    Some(address.canonical().to_string())
+    Some(ask.chat()?.canonical().to_string())
 }
 
 /// `None` if the account is stopping. Its next holder then repeats the ask, under the same key.
 async fn take(account: &Arc<Account>, key: &Key, ask: Ask) -> Option<()> {
     match ask {
         Ask::Action(ask) => {
-            let answer = mail::answer(&account.state, &ask.token);
+            let (state, token) = (&account.state, ask.token.clone());
+            let remove = |changes: &mut Changes<'_>| {
+                changes.delete(key.clone());
+                changes.delete(mail::claim_key(state, &token));
+            };
+            if account.persist(|| mail::claim(state, &token, Claim::Taken)).await != Claim::Taken {
+                account.save(Durability::Soon, remove).await;
+                return Some(());
+            }
+            let answer = mail::answer(state, &token);
             let outcome = perform(account, *ask).await?;
             // In one commit, or a send that the caller knows to have failed could be repeated.
             let saved = account.save(Durability::Now, |changes| {
-                changes.delete(key.clone());
+                remove(changes);
                 changes.put_for(answer.clone().number(0), &outcome, ANSWER_LIFETIME);
             });
             saved.await;
@@ -160,15 +118,21 @@ async fn perform(account: &Arc<Account>, ask: ForwardedAction) -> Option<Result<
         deadline,
     } = ask;
     let idempotency_key = Some(idempotency_key.unwrap_or_else(|| format!("ask:{token}")));
-    let request =
-        ActionRequest { agent, idempotency_key, parent, ..ActionRequest::new(session, action) };
-    while account.clock().now() < deadline {
+    let request = ActionRequest {
+        agent,
+        idempotency_key,
+        parent,
+        deadline: Some(deadline),
+        ..ActionRequest::new(session, action)
+    };
+    loop {
         match nested(nesting, requests::perform(account, request.clone())).await {
             Err(SendError::StillQueued | SendError::NotRunning) => return None,
+            Err(SendError::Store(_)) if account.clock().now() >= deadline => {
+                return Some(Err(forwarding::unanswered()));
+            }
             Err(SendError::Store(_)) => account.clock().sleep(Duration::from_secs(1)).await,
             outcome => return Some(outcome),
         }
     }
-    // An earlier holder may have sent it, so this cannot say that it failed.
-    Some(Err(SendError::StillQueued))
 }

@@ -2,7 +2,8 @@
 //!
 //! In: `link` → `intake` → `admission` → `turns` → `attempt`.
 //! Out: `sending` → `audience` → `compose` → `delivery` → `transmit`.
-//! On a shared store, `conductor` follows the leases, and `mail` and `asks` carry work between nodes.
+//! On a shared store, `conductor` follows the leases, and `mail`, `forwarding` and `asks` carry work
+//! between nodes.
 
 mod account;
 mod admission;
@@ -13,6 +14,7 @@ mod compose;
 mod conductor;
 mod delivery;
 mod first_contact;
+mod forwarding;
 mod health;
 mod intake;
 mod jobs;

@@ -72,6 +72,7 @@ async fn send_to_session(
         }
         ledger.changes.put_for(key, &Once::Ended(Ok(Sent::default())), sent::LIFETIME);
     }
+    sending::check_in_time(account, request)?;
     let rules = account.rules();
     // A chat's session can be steered by the people in that chat, whoever has prompted it.
     let is_main =

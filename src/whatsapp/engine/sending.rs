@@ -24,7 +24,7 @@ use crate::{
 };
 
 /// How deep sends may nest: a send hook that sends, whose hook sends, and so on.
-const MAX_NESTING: u8 = 4;
+pub(super) const MAX_NESTING: u8 = 4;
 
 type Outcome = Result<Sent, SendError>;
 
@@ -110,6 +110,7 @@ async fn try_submit(
             None => {}
         }
     }
+    check_in_time(account, request)?;
     if let ActionKind::Send(text) = &mut request.action.kind
         && is_silence(&text.text)
     {
@@ -151,7 +152,9 @@ async fn try_submit(
         content: request.action.kind.content_mut().clone(),
         parts,
         idempotency_key: request.idempotency_key.clone(),
-        deadline: later(account.clock().now(), account.shared.parts.options.send_deadline),
+        deadline: request.deadline.unwrap_or_else(|| {
+            later(account.clock().now(), account.shared.parts.options.send_deadline)
+        }),
         nesting: depth,
         is_first_contact,
         yields_to_owner,
@@ -171,6 +174,14 @@ async fn try_submit(
 pub(super) fn checked_key(key: &str) -> Result<&str, Refusal> {
     let checked = check_id(key, MAX_ID_BYTES).map(|()| key);
     checked.map_err(|error| Refusal::invalid(format!("idempotency key: {error}")))
+}
+
+/// Call it once the idempotency key is known to be free, or an earlier holder may have sent it.
+pub(super) fn check_in_time(account: &Account, request: &ActionRequest) -> Result<(), SendError> {
+    match request.deadline {
+        Some(end) if end <= account.clock().now() => Err(SendError::Failed(transmit::too_late())),
+        _ => Ok(()),
+    }
 }
 
 fn check_gates(rules: &Rules, request: &ActionRequest) -> Result<(), Refusal> {

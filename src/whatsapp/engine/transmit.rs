@@ -367,8 +367,9 @@ impl<'a> Transmission<'a> {
 }
 
 fn expired() -> Halt {
-    Halt::Failed(TransportError::new(
-        Retryable,
-        "the account was not connected before the deadline",
-    ))
+    Halt::Failed(too_late())
+}
+
+pub(super) fn too_late() -> TransportError {
+    TransportError::new(Retryable, "the account was not connected before the deadline")
 }

@@ -6,8 +6,8 @@ use futures::future::join_all;
 
 use super::{
     account::{Account, Role, STOP_DEADLINE},
-    asks,
     conductor::{self, Conductor},
+    forwarding,
     health::AccountHealth,
     lifecycle::{self, SWEEP_INTERVAL},
     requests,
@@ -149,7 +149,7 @@ impl Engine {
             |account: &Arc<Account>| account.status.read(|status| status.is_stopping());
         match (here, &self.shared.cluster) {
             (here, Some(cluster)) if can_forward && here.as_ref().is_none_or(is_leaving) => {
-                asks::forward(&self.shared, &**cluster, &id, request).await
+                forwarding::forward(&self.shared, &**cluster, &id, request).await
             }
             (here, _) => requests::perform(&here.ok_or(SendError::NotRunning)?, request).await,
         }

@@ -25,6 +25,7 @@ pub(crate) fn readable(key: &str, value: &[u8]) -> Result<(), serde_json::Error>
         mail::MAIL => as_a::<Vec<mail::Parcel>>,
         "answer" => as_a::<Result<Sent, SendError>>,
         "boot" => as_a::<boot::Boot>,
+        "claim" => as_a::<mail::Claim>,
         "drops" => as_a::<Vec<status::RecentDrop>>,
         "ext" => as_a::<IgnoredAny>,
         "first-contacts" => as_a::<outbox::FirstContacts>,

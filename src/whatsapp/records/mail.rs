@@ -1,11 +1,12 @@
 //! What is left for an account by those who do not run it: other nodes, and the admin commands.
 
 use chrono::{DateTime, Utc};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::IgnoredAny};
 
 use super::{Key, State, inbox::PendingTurn};
 use crate::{
-    Action, Address, AddressKind, AgentId, MessageId, Peer, SessionKey,
+    Action, Address, AddressKind, AgentId, MessageId, Peer, SessionKey, StoreError,
+    state::Batch,
     whatsapp::transport::{InboundMessage, Receipt, TransportEvent},
 };
 
@@ -83,6 +84,48 @@ pub(crate) struct ForwardedAction {
     pub(crate) parent: Option<SessionKey>,
     pub(crate) nesting: u8,
     pub(crate) deadline: DateTime<Utc>,
+}
+
+impl ForwardedAction {
+    pub(crate) fn chat(&self) -> Option<Address> {
+        Some(self.action.to.as_ref()?.parse().ok()?.0)
+    }
+}
+
+/// Who ends a forwarded action. The first claim stands, so that none is both sent and called failed.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Claim {
+    /// A holder of the account.
+    Taken,
+    /// Its caller, at the deadline.
+    Withdrawn,
+}
+
+/// The holder removes it together with the ask.
+pub(crate) fn claim_key(state: &State, token: &str) -> Key {
+    state.key("claim").text(token)
+}
+
+/// Makes `claim` unless there is one, and returns the one that stands.
+pub(crate) async fn claim(state: &State, token: &str, claim: Claim) -> Result<Claim, StoreError> {
+    let (key, answer) = (claim_key(state, token), answer(state, token).number(0));
+    loop {
+        let mut changes = state.changes();
+        if let Some(earlier) = changes.get_and_hold(&key).await? {
+            return Ok(earlier);
+        }
+        if claim == Claim::Withdrawn && changes.get_and_hold::<IgnoredAny>(&answer).await?.is_some()
+        {
+            return Ok(Claim::Taken);
+        }
+        changes.put(key.clone(), &claim);
+        // A holder sends only after a later commit, which makes this one durable too.
+        let relaxed = claim == Claim::Taken;
+        if state.store.commit(Batch { relaxed, ..changes.into_batch() }).await? {
+            return Ok(claim);
+        }
+    }
 }
 
 /// The prefix of the row that holds an action's result.

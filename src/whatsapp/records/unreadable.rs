@@ -11,6 +11,7 @@ use super::{
     Key, State, contacts,
     control::{PAUSES, Pause, PauseCause},
     inbox::{self, DEAD_LETTERS, DeadTurn, INBOX, PendingTurn},
+    mail::Claim,
     outbox::{self, FirstContacts, OUTBOX, Once, StartedPart},
 };
 use crate::{
@@ -98,6 +99,7 @@ async fn stand_in(state: &State, record: &Unreadable) -> Result<Option<Entry>, S
         // That these exist is what keeps a duplicate, an echo or a second start out.
         ("seen" | "sent" | "session", _) => Some(encode(&(), until)),
         ("once", _) => Some(encode(&Once::Ended(Err(outbox::untraceable())), until)),
+        ("claim", _) => Some(encode(&Claim::Taken, until)),
         ("part", _) => Some(encode(&StartedPart { id: None, is_accepted: false }, until)),
         ("first-contacts", _) => {
             let held_until = Some(later(state.clock.now(), FIRST_CONTACT_HOLD));
