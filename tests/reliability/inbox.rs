@@ -8,6 +8,7 @@ use wa_channel::{
     routing::{Origin, Route},
     runtime::Clock,
     sim::StoreFault,
+    store::StateStore,
     whatsapp::transport::{Ack, TransportEvent},
 };
 
@@ -260,4 +261,24 @@ async fn content_that_would_not_read_back_does_not_stall_its_session() {
     rig.receive([message("M1", ANA, content), message("M2", ANA, "two")]).await;
     assert_eq!(rig.notes(NoteCode::StoreFailed), 0);
     assert_eq!(rig.wire(), ["re one", "re two"]);
+}
+
+#[tokio::test]
+async fn kept_messages_leave_the_disk_after_a_week_or_when_they_disappear() {
+    let rig = Rig::with(serde_json::json!({ "groups": { "*": {} }, "mentionPatterns": ["bot"] }));
+    let _running = rig.start().await;
+    let kept = async || rig.disk.scan("kept", None, 10).await.unwrap().len();
+    rig.receive([in_group("G1", ANA, "old")]).await;
+    rig.sim.advance(6 * 24 * HOUR).await;
+    let mut fleeting = Content::from("fleeting");
+    fleeting.disappears_after = Some(3600);
+    rig.receive([in_group("G2", ANA, "recent"), in_group("G3", ANA, fleeting)]).await;
+    rig.sim.advance(25 * HOUR).await;
+    assert_eq!(kept().await, 2, "one message and the index");
+    rig.receive([in_group("G4", ANA, "bot"), in_group("G5", ANA, "unanswered")]).await;
+    let history =
+        rig.turns.map(|turn| turn.history().iter().map(|it| it.body()).collect::<String>());
+    assert_eq!(history, ["recent"]);
+    rig.sim.advance(7 * 24 * HOUR + HOUR).await;
+    assert_eq!(kept().await, 0);
 }

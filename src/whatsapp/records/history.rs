@@ -1,15 +1,18 @@
 //! Messages that started no turn, kept as context for the chat's next one.
 
-use std::{ops::Range, sync::Arc};
+use std::{ops::Range, sync::Arc, time::Duration};
 
 use super::{Changes, Key};
 use crate::{
     Address, Peer, StoreError,
     message::{Message, clip},
+    runtime::{between, later},
 };
 
 /// Context is for a model's prompt, so a longer text is cut.
 const MAX_CHARS: usize = 4000;
+/// A chat may never have another turn, and its messages must not stay for ever.
+const LIFETIME: Duration = Duration::from_secs(7 * 86_400);
 /// The most that one chat keeps, whatever its `historyLimit`.
 const MAX_ROWS: u32 = 100_000;
 
@@ -39,13 +42,17 @@ pub(crate) async fn keep(
     let mut rows = kept_rows(changes, &index).await?.unwrap_or(0..0);
     let mut kept = message.clone();
     kept.content.text.truncate(clip(&message.content.text, MAX_CHARS).len());
-    changes.put(index.clone().number(rows.end), &kept);
+    let timer = message.content.disappears_after.filter(|seconds| *seconds > 0);
+    let vanishes =
+        timer.map(|seconds| later(message.timestamp, Duration::from_secs(seconds.into())));
+    let lifetime = vanishes.map_or(LIFETIME, |end| between(changes.now, end).min(LIFETIME));
+    changes.put_for(index.clone().number(rows.end), &kept, lifetime);
     rows.end += 1;
     while rows.end - rows.start > u64::from(limit.min(MAX_ROWS)) {
         changes.delete(index.clone().number(rows.start));
         rows.start += 1;
     }
-    changes.put(index, &rows);
+    changes.put_for(index, &rows, LIFETIME);
     Ok(())
 }
 
