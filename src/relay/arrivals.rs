@@ -2,24 +2,19 @@
 
 use std::sync::Arc;
 
-use chrono::TimeDelta;
-
 use super::{
-    Card, CardId, CardState, Decision, DecisionError, Relay,
-    card::{Stranger, Traffic},
+    Card, CardId, Decision, DecisionError, Relay,
+    card::Stranger,
     decide,
-    steps::{Step, forward, redraft, relay_route},
+    rationing::Usage,
+    steps::{redraft, relay_route},
 };
 use crate::{
     Peer, StoreError,
     hooks::Relayed,
-    message::{Message, SessionMessage},
-    whatsapp::extension::{Arrival, Errand, Ledger, Standing},
+    message::Message,
+    whatsapp::extension::{Arrival, Ledger, Standing},
 };
-
-const TURNS_A_STRANGER: usize = 5;
-const TURNS_IN_ALL: usize = 60;
-const HOUR: TimeDelta = TimeDelta::hours(1);
 
 impl Relay {
     pub(super) async fn hear(
@@ -43,13 +38,11 @@ impl Relay {
         ledger: &mut Ledger<'_>,
     ) -> Result<(), StoreError> {
         let (Arrival { account, person, message, .. }, now) = (arrival, ledger.now());
-        let mut stranger = Stranger::load(ledger, person.id()).await?;
-        let held = match stranger.held.take() {
+        let stranger = Stranger::load(ledger, person.id()).await?;
+        let held = match stranger.held {
             Some(id) => Card::live(ledger, id).await?,
             None => None,
         };
-        let mut traffic = Traffic::load(ledger).await?;
-        let was_held = held.is_some();
         let mut card =
             held.unwrap_or_else(|| Card::new(person, &message.chat, stranger.round, now));
         (card.stranger, card.chat) = ((*person).clone(), message.chat.clone());
@@ -59,29 +52,11 @@ impl Relay {
         let route = relay_route(account, person);
         let context = account.context().with_message(message).with_route(&route);
         ledger.emit(Relayed::new(context, message.id.clone()));
-        for turns in [&mut stranger.turns, &mut traffic.turns] {
-            turns.retain(|time| now - *time < HOUR);
+        let usage = Usage::load(ledger, stranger).await?;
+        if usage.has_room() {
+            return self.draft(card, usage, account, ledger).await;
         }
-        if stranger.turns.len() >= TURNS_A_STRANGER || traffic.turns.len() >= TURNS_IN_ALL {
-            let is_newly_held = !was_held && stranger.turns.len() < TURNS_A_STRANGER;
-            traffic.newly_held = traffic.newly_held.saturating_add(is_newly_held.into());
-            stranger.held = Some(card.id);
-            card.enter(CardState::Held, ledger);
-        } else {
-            stranger.turns.push(now);
-            traffic.turns.push(now);
-            card.enter(CardState::Drafting, ledger);
-            let messages = card.shown_messages(ledger).await?;
-            if self.agent.is_some() {
-                let data = Step::Triage { card: card.id }.into();
-                ledger.queue(Errand::builder().route(route).data(data).messages(messages).build());
-            } else {
-                let note = SessionMessage::untrusted(route.session_key, "");
-                forward(ledger, account, note, Step::Draft { card: card.id }, messages, Vec::new());
-            }
-        }
-        stranger.save(ledger, person.id());
-        traffic.save(ledger);
+        usage.hold(card, ledger);
         Ok(())
     }
 

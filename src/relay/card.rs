@@ -96,7 +96,7 @@ pub struct Card {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum CardState {
-    /// Over an hourly limit. Its messages go into the stranger's next card.
+    /// Over an hourly limit. It gathers the stranger's messages until there is room.
     Held,
     /// Waiting for the agent's suggestion.
     Drafting,

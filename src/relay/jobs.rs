@@ -38,6 +38,11 @@ impl Relay {
         let step = Step::deserialize(&job.data)?;
         let (id, reply) = match &step {
             Step::Deliver { card, text } => return self.deliver(*card, text, desk).await,
+            Step::Release { card } => {
+                let mut ledger = desk.ledger().await;
+                self.release(*card, &desk.account(), &mut ledger).await?;
+                return Ok(ledger);
+            }
             Step::Triage { card } if self.agent.is_none() => (*card, None),
             Step::Triage { card } => {
                 (*card, self.ask(job, desk, *card, TRIAGE, self.agent.clone()).await?)

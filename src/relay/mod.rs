@@ -15,6 +15,7 @@ mod arrivals;
 mod card;
 mod decisions;
 mod jobs;
+mod rationing;
 mod render;
 mod setup;
 mod steps;

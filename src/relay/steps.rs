@@ -16,6 +16,8 @@ use crate::{
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "step", rename_all = "lowercase")]
 pub(super) enum Step {
+    /// A card that an hourly limit held back is looked at again.
+    Release { card: CardId },
     /// The host's relay agent looks at the messages, in the stranger's own session.
     Triage { card: CardId },
     /// The main agent suggests a reply, and the owner is shown the card.

@@ -176,6 +176,9 @@ impl Lane<'_> {
             self.bury(row, "the process ended while it ran".into()).await;
             return Some(());
         }
+        if let Some(due) = row.value.not_before {
+            self.pause(between(account.clock().now(), due)).await?;
+        }
         loop {
             self.connected().await?;
             // The wait for a place is no attempt. Other work takes its place only if it needs one.

@@ -52,6 +52,9 @@ pub struct Errand {
     /// Earlier messages that it is shown as context.
     #[builder(default)]
     history: Vec<Arc<Message>>,
+    /// The job waits until then, and so do the later jobs of its session.
+    #[builder(default, setter(strip_option))]
+    not_before: Option<DateTime<Utc>>,
 }
 
 impl<'a> Ledger<'a> {
@@ -127,10 +130,17 @@ impl<'a> Ledger<'a> {
     }
 
     fn push(&mut self, errand: Errand, session_message: Option<SessionMessage>) {
-        let Errand { route, data, messages, history } = errand;
+        let Errand { route, data, messages, history, not_before } = errand;
         let work = Work::Job { extension: self.extension.into(), data };
         let turn = PendingTurn::new(route, self.now());
-        self.turns.push(PendingTurn { work, messages, history, session_message, ..turn });
+        self.turns.push(PendingTurn {
+            work,
+            messages,
+            history,
+            session_message,
+            not_before,
+            ..turn
+        });
     }
 
     fn key(&self, path: &[&str]) -> Key {

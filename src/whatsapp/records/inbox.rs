@@ -2,7 +2,10 @@
 
 use std::{borrow::Cow, sync::Arc};
 
-use chrono::{DateTime, Utc, serde::ts_milliseconds};
+use chrono::{
+    DateTime, Utc,
+    serde::{ts_milliseconds, ts_milliseconds_option},
+};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -36,6 +39,9 @@ pub(crate) struct PendingTurn {
     pub(crate) session_message: Option<SessionMessage>,
     #[serde(with = "ts_milliseconds")]
     pub(crate) arrived_at: DateTime<Utc>,
+    /// Its lane waits until then.
+    #[serde(default, skip_serializing_if = "is_default", with = "ts_milliseconds_option")]
+    pub(crate) not_before: Option<DateTime<Utc>>,
     /// Attempts known to have begun. The first is not written down, to save a commit a turn.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) attempts: u32,
@@ -71,6 +77,7 @@ impl PendingTurn {
             history: Vec::new(),
             session_message: None,
             arrived_at,
+            not_before: None,
             attempts: 0,
             forgiven: 0,
             span: None,
