@@ -174,3 +174,23 @@ async fn accounts_share_neither_message_ids_nor_idempotency_keys() {
         assert_eq!(phone.sent().len(), 2);
     }
 }
+
+#[tokio::test]
+async fn a_session_that_names_no_account_uses_the_only_one_and_never_guesses() {
+    let off = json!({ "enabled": false });
+    for (accounts, expected) in [
+        (json!({ "work": {} }), "sent"),
+        (json!({ "work": {}, "home": {} }), "invalid-target: there are several accounts"),
+        (json!({ "work": {}, "home": off }), "invalid-target: there are several accounts"),
+        (json!({ "work": {}, "default": off }), "the account is not running"),
+    ] {
+        let rig = Rig::new();
+        let config = crate::rig::config(&json!({ "accounts": accounts }));
+        let running = rig.launch(rig.sim.channel(rig.disk.clone()).config(config)).await;
+        let outcome = rig.send(&job(&running), ANA, "hello").await;
+        let outcome = outcome.map_or_else(|error| error.to_string(), |_| "sent".into());
+        assert!(outcome.starts_with(expected), "{accounts}: {outcome}");
+        let sent = rig.sim.transport(&"work".parse().unwrap()).sent();
+        assert_eq!(sent.len(), usize::from(expected == "sent"));
+    }
+}

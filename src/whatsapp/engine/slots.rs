@@ -79,6 +79,11 @@ impl Slots {
         }
     }
 
+    /// Whether the account has been started in this run, with whatever result.
+    pub(super) fn has_tried(&self, id: &AccountId) -> bool {
+        self.slots.read().contains_key(id)
+    }
+
     pub(super) fn all(&self) -> Vec<Arc<Account>> {
         let ids: Vec<_> = self.slots.read().keys().cloned().collect();
         ids.iter().filter_map(|id| self.get(id)).collect()

@@ -16,6 +16,7 @@ use super::{
 };
 use crate::{
     AccountId, Config, SendError, Sent, StoreError, StoreErrorKind,
+    actions::{Refusal, RefusalReason},
     channel::ActionRequest,
     hooks::NoteCode,
     state::guarded,
@@ -137,10 +138,7 @@ impl Engine {
 
     /// Performs an action here, or has the node that holds its account do so.
     pub(crate) async fn perform(&self, request: ActionRequest) -> Result<Sent, SendError> {
-        let id = request
-            .account
-            .clone()
-            .unwrap_or_else(|| self.shared.config().default_account().clone());
+        let id = request.account.clone().map_or_else(|| self.implied_account(), Ok)?;
         let here = self.account(&id);
         // A turn acts only where it runs. If its account has moved, it runs again there.
         let can_forward =
@@ -152,6 +150,33 @@ impl Engine {
                 forwarding::forward(&self.shared, &**cluster, &id, request).await
             }
             (here, _) => requests::perform(&here.ok_or(SendError::NotRunning)?, request).await,
+        }
+    }
+
+    /// The default account, or if there is no such account, the only one. A guess among several
+    /// would write from the wrong number, so stopped and disabled accounts count too.
+    fn implied_account(&self) -> Result<AccountId, Refusal> {
+        let (config, Transports { given, factory }) =
+            (self.shared.config(), &self.slots.transports);
+        let default = config.default_account();
+        if given.contains_key(default) || self.slots.has_tried(default) {
+            return Ok(default.clone());
+        }
+        let mut ids = config.account_ids();
+        // That is all that a config with no accounts gives, and it has no transport.
+        if ids == [AccountId::default()] && factory.is_none() {
+            ids.clear();
+        }
+        ids.extend(given.keys().cloned());
+        ids.sort();
+        ids.dedup();
+        match ids.as_slice() {
+            ids if ids.contains(default) => Ok(default.clone()),
+            [only] => Ok(only.clone()),
+            _ => Err(Refusal::new(
+                RefusalReason::InvalidTarget,
+                "there are several accounts: call `on_account`, or set `defaultAccount`",
+            )),
         }
     }
 
