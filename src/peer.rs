@@ -24,6 +24,9 @@ pub struct Peer {
     id: Address,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     other: Option<Address>,
+    /// Their number was somebody else's, whose session and rights do not come with it.
+    #[serde(skip)]
+    pub(crate) has_reused_number: bool,
 }
 
 impl Peer {
@@ -57,6 +60,11 @@ impl Peer {
         self.canonical_names().any(|name| name == address)
     }
 
+    /// As [`is`](Self::is), unless `address` is a number that may mean its last holder.
+    pub(crate) fn is_surely(&self, address: &Address) -> bool {
+        self.is(address) && !(self.has_reused_number && address.kind() == AddressKind::Phone)
+    }
+
     /// The name that people know them by.
     pub(crate) fn best_name(&self) -> &Address {
         self.phone().unwrap_or(&self.id)
@@ -69,7 +77,7 @@ impl Peer {
 
 impl From<Address> for Peer {
     fn from(id: Address) -> Self {
-        Self { id, other: None }
+        Self { id, other: None, has_reused_number: false }
     }
 }
 

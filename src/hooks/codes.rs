@@ -86,6 +86,9 @@ pub enum NoteCode {
     /// WhatsApp restricted the account, so first contacts are held.
     #[serde(rename = "account.restricted")]
     Restricted,
+    /// A phone number no longer belongs to the person who had it.
+    #[serde(rename = "contact.number_moved")]
+    NumberMoved,
     /// The loop guard paused a chat.
     #[serde(rename = "loop.paused")]
     LoopPaused,

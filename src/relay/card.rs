@@ -152,7 +152,9 @@ impl Card {
     pub(super) async fn is_live(&self, ledger: &Ledger<'_>) -> Result<bool, StoreError> {
         let has_expired = self.state == CardState::Open && ledger.now() - self.since >= OPEN_FOR;
         let is_current = Stranger::load(ledger, self.stranger.id()).await?.round == self.round;
-        Ok(self.state != CardState::Closed && !has_expired && is_current)
+        let is_open = self.state != CardState::Closed && !has_expired && is_current;
+        // The reply would reach whoever has the number now.
+        Ok(is_open && !ledger.has_lost_number(&self.stranger).await?)
     }
 
     pub(super) fn enter(&mut self, state: CardState, ledger: &mut Ledger<'_>) {

@@ -128,7 +128,8 @@ impl ConfigResolver {
 
     /// The scope under which two people never share a context.
     fn safe_scope(&self, origin: &Origin<'_>) -> DmScope {
-        if origin.from_owner || self.sole_user.as_ref().is_some_and(|user| origin.chat.is(user)) {
+        let is_user = |user| origin.chat.is_surely(user);
+        if origin.from_owner || self.sole_user.as_ref().is_some_and(is_user) {
             DmScope::Main
         } else if *origin.account == self.default_account {
             DmScope::PerPeer

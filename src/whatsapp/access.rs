@@ -65,8 +65,16 @@ impl AccessPolicy {
     /// Whether `sender` is in `owners`, or is the linked number while self-chat is on.
     #[must_use]
     pub fn is_owner(&self, sender: &Peer) -> bool {
-        self.settings.owners.names(sender)
+        (self.settings.owners.names(sender) && !self.only_has_an_owners_number(sender))
             || (self.self_chat && sender.names().any(|name| self.is_me(name)))
+    }
+
+    /// Whether `owners` names `person` only by a number that was somebody else's.
+    pub(super) fn only_has_an_owners_number(&self, person: &Peer) -> bool {
+        let owners = &self.settings.owners;
+        person.has_reused_number
+            && owners.names(person)
+            && !owners.named().any(|owner| person.is_surely(owner))
     }
 
     /// Who gets the channel's notices.

@@ -18,6 +18,7 @@ mod interleavings;
 mod limits;
 mod loop_guard;
 mod pairing;
+mod recycled_numbers;
 mod restarts;
 mod sessions_send;
 mod stage;

@@ -51,6 +51,10 @@ pub(super) async fn resolve(
         let detail = format!("{peer} may not be written to from here; see `sendTo`");
         return Err(Refusal::new(RefusalReason::TargetNotAllowed, detail).into());
     }
+    if request.is_notice && rules.policy.only_has_an_owners_number(&peer) {
+        let detail = format!("{peer} is no longer the owner's number; see `owners`");
+        return Err(Refusal::new(RefusalReason::TargetNotAllowed, detail).into());
+    }
     let is_first_contact = address.is_person()
         && !(is_acquainted || request.is_notice || rules.policy.is_owner(&peer));
     // A number has more than one national spelling, and only the one that WhatsApp uses works.

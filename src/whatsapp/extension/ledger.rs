@@ -10,12 +10,15 @@ use serde_json::Value;
 use typed_builder::TypedBuilder;
 
 use crate::{
-    Address, SessionKey, StoreError,
+    Address, Peer, SessionKey, StoreError,
     hooks::{AnyWatched, Watched},
     message::{Message, SessionMessage},
     routing::{MatchedBy, Route},
     state::{Batch, Changes, Key},
-    whatsapp::records::inbox::{PendingTurn, Work},
+    whatsapp::records::{
+        contacts,
+        inbox::{PendingTurn, Work},
+    },
 };
 
 /// An extension's records on one account, and what it wants to happen next.
@@ -88,6 +91,20 @@ impl<'a> Ledger<'a> {
         path: &[&str],
     ) -> impl Stream<Item = Result<T, StoreError>> + use<T> {
         self.changes.state.all(self.key(path)).map_ok(|(_, record)| record)
+    }
+
+    /// Whether `person`, as they were known earlier, has since lost their number.
+    ///
+    /// # Errors
+    /// If the store fails.
+    pub async fn has_lost_number(&self, person: &Peer) -> Result<bool, StoreError> {
+        let Some(number) = person.phone() else { return Ok(false) };
+        let holder = contacts::find(&self.changes, number).await?.peer;
+        // Where all that is known of either is the number, nothing tells them apart.
+        let differs = holder.names().count() + person.names().count() > 2;
+        Ok(differs
+            && holder.has_reused_number
+            && !person.names().any(|name| holder.is_surely(name)))
     }
 
     /// Stores `record` at `path`, as JSON, for `lifetime`.

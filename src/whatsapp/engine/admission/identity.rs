@@ -3,11 +3,12 @@
 use super::Admission;
 use crate::{
     Address, MessageId, Peer, StoreError,
+    hooks::{Note, NoteCode},
     message::{Content, Message},
     whatsapp::{
         records::{
             contacts::{self, Contact},
-            sent,
+            sent, succession,
         },
         transport::InboundMessage,
     },
@@ -21,7 +22,7 @@ impl Admission<'_> {
         other: &Address,
     ) -> Result<(), StoreError> {
         if let Some((hidden, phone)) = Address::as_pair(one, other) {
-            contacts::pair(&mut self.ledger.changes, hidden, phone).await?;
+            self.pair(hidden, phone).await?;
         }
         self.complete_own_names().await
     }
@@ -54,7 +55,25 @@ impl Admission<'_> {
         if doubtful || policy.is_me(hidden) || policy.is_me(phone) {
             return Ok(());
         }
-        contacts::pair(&mut self.ledger.changes, hidden, phone).await
+        // An import tells how things were, and must not undo what has been learnt since.
+        let changes = &self.ledger.changes;
+        if inbound.imported
+            && (contacts::was_paired(changes, phone).await?
+                || contacts::was_paired(changes, hidden).await?)
+        {
+            return Ok(());
+        }
+        self.pair(hidden, phone).await
+    }
+
+    async fn pair(&mut self, hidden: &Address, phone: &Address) -> Result<(), StoreError> {
+        for lost in contacts::pair(&mut self.ledger.changes, hidden, phone).await? {
+            Box::pin(succession::clear(&mut self.ledger.changes, &lost)).await?;
+            let detail =
+                format!("{} no longer has {}; {hidden} now has {phone}", lost.holder, lost.phone);
+            self.ledger.emit(Note::new(self.account.context(), NoteCode::NumberMoved, detail));
+        }
+        Ok(())
     }
 
     pub(super) async fn is_echo(&self, inbound: &InboundMessage) -> Result<bool, StoreError> {
