@@ -1,6 +1,7 @@
 //! Codes for strangers under `dmPolicy: "pairing"`.
 
 use serde_json::json;
+use wa_channel::{TransportError, TransportErrorKind, sim::SendFault};
 
 use crate::harness::{HOUR, SECOND, assert_has, epoch};
 use crate::stage::{Exit, MINUTE, STRANGER_LID, Stage, reaction};
@@ -58,5 +59,23 @@ async fn a_friend_to_whom_the_owner_is_writing_gets_no_code() {
     let stage = pairing().await;
     stage.receive([dm(STRANGER, "Dinner?").by_us()]).await;
     assert_eq!(stage.fate(dm(STRANGER, "Yes")).await, "pairing");
+    stage.assert_untouched(STRANGER);
+}
+
+#[tokio::test]
+async fn a_code_that_was_held_up_is_not_sent_once_it_has_expired() {
+    let stage = pairing().await;
+    let outage = TransportError::new(TransportErrorKind::Retryable, "down").retry_after(HOUR * 5);
+    stage.phone.fail_sends([SendFault::Refuse(outage.clone())]);
+    stage.say(STRANGER, "hi").await;
+    stage.phone.disconnect(outage);
+    stage.sim.advance(HOUR * 6).await;
+    stage.assert_untouched(STRANGER);
+}
+
+#[tokio::test]
+async fn no_code_follows_the_owners_own_answer() {
+    let stage = pairing().await;
+    stage.receive([dm(STRANGER, "Dinner?"), dm(STRANGER, "Yes!").by_us()]).await;
     stage.assert_untouched(STRANGER);
 }

@@ -10,14 +10,17 @@ use super::{
     sending,
 };
 use crate::{
-    Action, Address, BoxError, SendError, Sent,
+    Action, Address, BoxError, SendError, Sent, StoreError,
     channel::ActionRequest,
     error::contain,
     hooks::NoteCode,
     runtime::{unless, within},
     whatsapp::{
         extension::{AccountView, Brief, Desk, Entries, Job, Ledger},
-        records::inbox::{PendingTurn, turn_id},
+        records::{
+            contacts, control,
+            inbox::{PendingTurn, turn_id},
+        },
         rules::Rules,
     },
 };
@@ -27,14 +30,28 @@ pub(super) async fn notice(
     pending: &PendingTurn,
     to: &Address,
     text: &str,
+    code: Option<&str>,
 ) -> Attempt {
     let key = format!("turn:{}:notice", turn_id(pending.id));
-    let sent = send(account, pending, to, text, &key).await;
+    let sent = match code {
+        Some(code) if !account.persist(|| is_worth_sending(account, code)).await => {
+            Ok(Sent::default())
+        }
+        _ => send(account, pending, to, text, &key).await,
+    };
     let outcome = match sent {
         Ok(_) | Err(SendError::Refused(_)) => Ok(Entries::default()),
         Err(error) => Err(error.into()),
     };
     Attempt { outcome, idempotency_keys: vec![key] }
+}
+
+/// A code may have waited through an outage, or the owner may have answered by now.
+async fn is_worth_sending(account: &Account, code: &str) -> Result<bool, StoreError> {
+    let changes = account.state.changes();
+    let Some(holder) = control::holder_of(&changes, code).await? else { return Ok(false) };
+    let holder = contacts::find(&changes, &holder).await?.peer;
+    Ok(!control::is_taken_over(&changes, &holder).await?)
 }
 
 pub(super) async fn step(

@@ -232,8 +232,8 @@ impl Lane<'_> {
             Work::Sealed => Box::pin(attempt::sealed(account, turn, None)).await.map(|reply| {
                 Attempt { outcome: reply.map(|_| Entries::default()), idempotency_keys: Vec::new() }
             }),
-            Work::Notice { to, text } => {
-                Some(Box::pin(jobs::notice(account, turn, to, text)).await)
+            Work::Notice { to, text, code } => {
+                Some(Box::pin(jobs::notice(account, turn, to, text, code.as_deref())).await)
             }
             Work::Job { extension, data } => {
                 Some(Box::pin(jobs::step(account, turn, extension, data)).await)

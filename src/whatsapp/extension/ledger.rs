@@ -130,9 +130,12 @@ impl<'a> Ledger<'a> {
     /// Queues `text` to be sent as it is, once. A quote of it or a reaction to it has `about` as
     /// its [`Arrival::about`](super::Arrival::about).
     pub fn notify(&mut self, to: Address, text: impl Into<String>, about: Option<SessionKey>) {
+        self.push_notice(Work::Notice { to, text: text.into(), code: None }, about);
+    }
+
+    pub(crate) fn push_notice(&mut self, work: Work, about: Option<SessionKey>) {
         let session = about.unwrap_or_else(|| SessionKey::from_checked_parts(&["channel:notices"]));
         let route = Route::new(Default::default(), session, MatchedBy::Default);
-        let work = Work::Notice { to, text: text.into() };
         self.turns.push(PendingTurn { work, ..PendingTurn::new(route, self.now()) });
     }
 

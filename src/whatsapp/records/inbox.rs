@@ -62,7 +62,13 @@ pub(crate) enum Work {
     /// A turn for the agent that can send nothing.
     Sealed,
     /// Something that the channel itself says.
-    Notice { to: Address, text: String },
+    Notice {
+        to: Address,
+        text: String,
+        /// The pairing code that it gives, which is of no use once that has ended.
+        #[serde(default, skip_serializing_if = "is_default")]
+        code: Option<String>,
+    },
     /// A step of an extension.
     Job { extension: String, data: serde_json::Value },
 }

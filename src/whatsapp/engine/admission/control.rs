@@ -12,7 +12,9 @@ use crate::{
         extension::Standing,
         records::{
             control::{self, PauseCause},
-            history, seen,
+            history,
+            inbox::Work,
+            seen,
         },
         transport::InboundMessage,
     },
@@ -38,7 +40,8 @@ impl Admission<'_> {
         }
         if let Some(code) = control::issue_code(&mut self.ledger.changes, sender).await? {
             let text = self.account.shared.parts.wording.pairing_code.replace("{code}", &code);
-            self.ledger.notify(inbound.chat.clone(), text, None);
+            let notice = Work::Notice { to: inbound.chat.clone(), text, code: Some(code) };
+            self.ledger.push_notice(notice, None);
         }
         Ok(())
     }
