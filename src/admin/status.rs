@@ -179,6 +179,7 @@ impl Admin {
                 let dead: DeadTurn = ledger.changes.get_and_hold(&key).await?.ok_or(missing)?;
                 ledger.changes.delete(key);
                 if retry {
+                    dead.restore_sends(&mut ledger.changes);
                     let problem = "it holds no turn that can be read, so it can only be discarded";
                     ledger.turns.push(dead.revive().ok_or(AdminError::NotFound(problem.into()))?);
                 }

@@ -98,3 +98,16 @@ async fn a_failed_send_does_not_free_the_key_of_its_successor() {
     rig.send(&once, ANA, "hello").await.unwrap();
     assert_eq!(rig.wire(), ["hello"]);
 }
+
+#[tokio::test]
+async fn a_dead_letter_repeats_no_reply_however_late_it_is_retried() {
+    let rig = Rig::new();
+    let running = rig.launch(rig.builder().turn_attempts(1)).await;
+    rig.say(ANA, &["then-fail"]).await;
+    rig.sim.advance(40 * 24 * crate::rig::HOUR).await;
+    let id = running.admin().status().await.unwrap().remove(0).dead_letters.remove(0).id;
+    running.admin().retry_dead_letter(&Default::default(), &id).await.unwrap();
+    rig.sim.settle().await;
+    assert_eq!(rig.attempts(), ["then-fail#1", "then-fail#2"]);
+    assert_eq!(rig.wire(), ["re then-fail"]);
+}

@@ -266,8 +266,7 @@ impl Lane<'_> {
 
     async fn bury(&self, row: &Row<PendingTurn>, error: String) {
         let account = self.account;
-        let (turn, failed_at) = (row.value.clone(), account.clock().now());
-        let dead = DeadTurn { turn, error, failed_at, unreadable: None };
+        let dead = account.persist(|| DeadTurn::of(&account.state, &row.value, &error)).await;
         let saved = account.save(Durability::Now, |changes| {
             changes.delete(row.key.clone());
             changes.put(inbox::dead_letter(changes.state, dead.turn.id), &dead);

@@ -1,20 +1,23 @@
 //! Turns that are waiting, and those that were given up on.
 
-use std::{borrow::Cow, sync::Arc};
+use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
 use chrono::{
     DateTime, Utc,
     serde::{ts_milliseconds, ts_milliseconds_option},
 };
+use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Key, State,
+    Changes, Key, State,
+    outbox::{self, Once},
     queue::{Queue, Ticket},
+    sent,
     unreadable::Remains,
 };
 use crate::{
-    Address,
+    Address, StoreError,
     message::{Message, SessionMessage, is_default},
     routing::Route,
     state::Batch,
@@ -126,12 +129,38 @@ pub(crate) struct DeadTurn {
     pub(crate) error: String,
     #[serde(with = "ts_milliseconds")]
     pub(crate) failed_at: DateTime<Utc>,
+    /// The results of its sends by idempotency key, since it may outlast their own records.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) sends: BTreeMap<String, Once>,
     /// The record that was set aside, if that is what this is. `turn` then only gives it a name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) unreadable: Option<Remains>,
 }
 
 impl DeadTurn {
+    pub(crate) async fn of(
+        state: &State,
+        turn: &PendingTurn,
+        error: &str,
+    ) -> Result<Self, StoreError> {
+        let (all, mut sends) = (outbox::all_once(state), BTreeMap::new());
+        let own = Key::stored(format!("{}turn:{}:", all.as_str(), turn_id(turn.id)));
+        for (key, once) in state.all::<Once>(own).try_collect::<Vec<_>>().await? {
+            if let (Some(name), Once::Ended(_)) = (key.parts_after(&all).next(), &once) {
+                sends.insert(name.to_owned(), once);
+            }
+        }
+        let (turn, failed_at) = (turn.clone(), state.clock.now());
+        Ok(Self { turn, error: error.into(), failed_at, sends, unreadable: None })
+    }
+
+    /// Keeps another run of the turn from repeating what it has sent.
+    pub(crate) fn restore_sends(&self, changes: &mut Changes<'_>) {
+        for (name, once) in &self.sends {
+            changes.put_for(outbox::once(changes.state, name), once, sent::LIFETIME);
+        }
+    }
+
     /// The turn to queue again, with all its attempts before it, unless it cannot be read.
     pub(crate) fn revive(self) -> Option<PendingTurn> {
         let turn = self.unreadable.map_or(Some(self.turn), |remains| remains.turn())?;

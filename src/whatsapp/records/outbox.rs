@@ -81,7 +81,11 @@ pub(crate) enum Once {
 }
 
 pub(crate) fn once(state: &State, idempotency_key: &str) -> Key {
-    state.key("once").text(idempotency_key)
+    all_once(state).text(idempotency_key)
+}
+
+pub(super) fn all_once(state: &State) -> Key {
+    state.key("once")
 }
 
 /// The account's recent first contacts.

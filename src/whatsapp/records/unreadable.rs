@@ -130,6 +130,7 @@ fn dead_letter(state: &State, record: &Unreadable) -> DeadTurn {
         turn: PendingTurn { id, ..PendingTurn::new(route, now) },
         error: format!("the record {name:?} cannot be read: {flaw}"),
         failed_at: now,
+        sends: Default::default(),
         unreadable: Some(Remains { key: key.as_str().into(), value }),
     }
 }
