@@ -26,7 +26,7 @@ const ARCHIVE: &str =
     concat!(env!("CARGO_MANIFEST_DIR"), "/tests/admin/fixtures/state-0.1.0.tar.gz");
 const CHILD: &str = "session:incident";
 const KINDS: &str = "approved boot dead drops ext first-contacts inbox kept limits met name once \
-                     outbox pairing part pause receipt seen sent session spawn thread token typed";
+                     outbox pairing part pause receipt seen sent session spawn takeover thread token typed";
 
 fn epoch() -> DateTime<Utc> {
     parse("2027-01-04T09:00:00Z")

@@ -73,3 +73,32 @@ async fn the_longer_pause_holds_when_two_names_turn_out_to_be_one_person() {
         assert_eq!(stage.fate(dm(ANA, "hi")).await, "paused");
     }
 }
+
+#[tokio::test]
+async fn a_conversation_that_the_owner_had_during_an_outage_is_not_answered_afterwards() {
+    let stage = stage().await;
+    stage.sim.advance(HOUR * 5).await;
+    let at = |minutes: u32| epoch() + SECOND * 60 * minutes;
+    stage
+        .receive([
+            dm(ANA, "Dinner?").at(at(0)),
+            dm(ANA, "At eight").at(at(5)).by_us(),
+            dm(ANA, "Great").at(at(10)),
+            dm(ANA, "Where are you?").at(at(240)),
+        ])
+        .await;
+    assert_eq!(stage.texts(ANA), ["re: Where are you?"]);
+    let last = stage.model.turns.take().pop().unwrap();
+    let history: Vec<_> = last.history().iter().map(|message| message.body()).collect();
+    assert_eq!(history, ["At eight", "Great"]);
+}
+
+#[tokio::test]
+async fn after_a_resume_even_a_late_message_is_answered() {
+    let stage = stage().await;
+    stage.receive([dm(ANA, "It's me").by_us()]).await;
+    stage.admin().resume(&Default::default(), &ANA.parse().unwrap()).await.unwrap();
+    stage.sim.advance(HOUR * 2).await;
+    stage.receive([dm(ANA, "hi").at(epoch() + SECOND)]).await;
+    assert_eq!(stage.texts(ANA), ["re: hi"]);
+}

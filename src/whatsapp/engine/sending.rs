@@ -19,6 +19,7 @@ use crate::{
     whatsapp::records::{
         Key,
         outbox::{self, Once, PendingSend},
+        takeover,
     },
     whatsapp::rules::Rules,
 };
@@ -132,6 +133,13 @@ async fn try_submit(
         request.turn.as_ref().is_some_and(|turn| recipient.is_own_chat || !turn.is_trusted);
     if yields_to_owner {
         transmit::check_not_taken_over(account, &recipient.peer).await??;
+    }
+    let answered = request.turn.as_ref().and_then(TurnOrigin::message);
+    if let Some(answered) = answered.filter(|_| recipient.is_own_chat)
+        && takeover::covers(&changes, &recipient.peer, answered.timestamp).await?
+    {
+        let detail = "the owner has written in this chat since that message";
+        return Err(Refusal::new(RefusalReason::Paused, detail).into());
     }
     run_hooks(account, request, context, depth).await?;
     let parts = Composer { account, rules, request, recipient: &recipient }.parts().await?;

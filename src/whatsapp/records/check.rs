@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::de::{DeserializeOwned, IgnoredAny};
 
-use super::{Key, boot, contacts, control, inbox, mail, outbox, sent, status};
+use super::{Key, boot, contacts, control, inbox, mail, outbox, sent, status, takeover};
 use crate::{
     Address, MessageId, SendError, Sent, bindings::Mark, config::ThreadLimits, hooks::Spawned,
     message::Message,
@@ -21,6 +21,7 @@ pub(crate) fn readable(key: &str, value: &[u8]) -> Result<(), serde_json::Error>
         outbox::OUTBOX => as_a::<outbox::PendingSend>,
         control::PAUSES => as_a::<control::Pause>,
         control::APPROVED | "met" | "typed" => as_a::<Address>,
+        takeover::TAKEOVERS => as_a::<takeover::Takeover>,
         mail::ASKS => as_a::<mail::Ask>,
         mail::MAIL => as_a::<Vec<mail::Parcel>>,
         "answer" => as_a::<Result<Sent, SendError>>,

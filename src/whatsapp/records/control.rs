@@ -5,7 +5,7 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::Changes;
+use super::{Changes, takeover::TAKEOVERS};
 use crate::{
     Address, Peer, StoreError,
     runtime::{between, later},
@@ -88,6 +88,7 @@ pub(crate) async fn pause(
 pub(crate) async fn resume(changes: &mut Changes<'_>, chat: &Peer) -> Result<bool, StoreError> {
     let was_paused = pause_of(changes, chat).await?.is_some();
     changes.delete_by_name(PAUSES, chat);
+    changes.delete_by_name(TAKEOVERS, chat);
     Ok(was_paused)
 }
 

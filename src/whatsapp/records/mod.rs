@@ -13,6 +13,7 @@ pub(crate) mod seen;
 pub(crate) mod sent;
 pub(crate) mod status;
 pub(crate) mod succession;
+pub(crate) mod takeover;
 pub(crate) mod unreadable;
 
 pub(crate) use crate::state::{Changes, Key, State};

@@ -13,6 +13,7 @@ use super::{
     inbox::{self, DEAD_LETTERS, DeadTurn, INBOX, PendingTurn},
     mail::Claim,
     outbox::{self, FirstContacts, OUTBOX, Once, StartedPart},
+    takeover::{TAKEOVERS, Takeover},
 };
 use crate::{
     Address, SessionKey, StoreError,
@@ -95,6 +96,7 @@ async fn stand_in(state: &State, record: &Unreadable) -> Result<Option<Entry>, S
             let cause = if until.is_some() { PauseCause::Takeover } else { PauseCause::Command };
             Some(encode(&Pause { chat, cause, until }, until))
         }
+        (TAKEOVERS, _) => Some(encode(&Takeover { until: state.clock.now() }, until)),
         ("name", Some(name)) => Some(encode(&contacts::rebuild(state, name).await?, until)),
         // That these exist is what keeps a duplicate, an echo or a second start out.
         ("seen" | "sent" | "session", _) => Some(encode(&(), until)),

@@ -87,10 +87,10 @@ impl Admission<'_> {
                 if self.obey(message, context).await? || self.offer(chat, offer).await? {
                     return Ok(true);
                 }
-                self.check_not_paused(chat, context).await?;
+                self.check_not_paused(chat, message, context).await?;
             }
             Standing::Stranger => {
-                self.check_not_paused(chat, context).await?;
+                self.check_not_paused(chat, message, context).await?;
                 self.remember_chat(admitted).await?;
                 let limit = self.rules.policy.settings.history_limit;
                 let history = &history::take(&mut self.ledger.changes, chat, limit).await?;
@@ -98,7 +98,7 @@ impl Admission<'_> {
                 return if is_taken { Ok(true) } else { Err(DropReason::NotAllowed.into()) };
             }
             _ => {
-                self.check_not_paused(chat, context).await?;
+                self.check_not_paused(chat, message, context).await?;
                 self.rules.policy.check_mention(&message.chat, &message.content)?;
                 return Ok(self.offer(chat, offer).await?);
             }

@@ -14,7 +14,7 @@ use crate::{
             control::{self, PauseCause},
             history,
             inbox::Work,
-            seen,
+            seen, takeover,
         },
         transport::InboundMessage,
     },
@@ -65,13 +65,15 @@ impl Admission<'_> {
         }
         let message = self.message(inbound, content.clone(), rules.policy.me().unwrap_or(&contact));
         let until = later(message.timestamp.min(now), rules.policy.settings.takeover);
+        let (changes, settings) = (&mut self.ledger.changes, &rules.policy.settings);
         if until > now {
-            let changes = &mut self.ledger.changes;
             control::pause(changes, &contact, PauseCause::Takeover, Some(until)).await?;
+        }
+        if !settings.takeover.is_zero() {
+            takeover::extend(changes, &contact, until).await?;
             // What the owner says to anyone whom the agent does not talk to is none of its business.
             if self.account.check_person(&rules, changes, &contact).await?.is_ok() {
-                history::keep(changes, &contact, &message, rules.policy.settings.history_limit)
-                    .await?;
+                history::keep(changes, &contact, &message, settings.history_limit).await?;
             }
         }
         self.offer(&contact, Offer::new(Standing::OwnerOnPhone, &Arc::new(message))).await.map(drop)
@@ -80,8 +82,12 @@ impl Admission<'_> {
     pub(super) async fn check_not_paused(
         &mut self,
         chat: &Peer,
+        message: &Message,
         context: &HookContext,
     ) -> Result<(), Halt> {
+        if takeover::covers(&self.ledger.changes, chat, message.timestamp).await? {
+            return Err(DropReason::Paused.into());
+        }
         let (guard, now) = (self.rules.policy.settings.loop_guard, self.ledger.now());
         match control::pause_of(&self.ledger.changes, chat).await?.map(|pause| pause.cause) {
             Some(PauseCause::Loop) => return Err(DropReason::Loop.into()),
