@@ -36,7 +36,7 @@ async fn held_messages_get_their_card_though_the_sender_never_writes_again() {
             stage.restart(exit).await;
         }
         stage.sim.advance(HOUR - MINUTE).await;
-        assert_eq!(stage.texts(OWNER).len(), 5);
+        assert_eq!((stage.texts(OWNER).len(), stage.busy_sessions()), (5, 0));
         stage.sim.advance(MINUTE).await;
         assert_has(stage.last_text(OWNER), "> m6\n> m7\n\n*Suggested reply:*\n> draft 6");
         stage.answer(&stage.last_id(OWNER), "/send").await;

@@ -172,6 +172,10 @@ impl Stage {
         self.running.as_ref().map_or_else(stopped, Running::admin)
     }
 
+    pub(crate) fn busy_sessions(&self) -> usize {
+        self.running.as_ref().unwrap().health()[0].busy_sessions
+    }
+
     pub(crate) fn session(&self, key: &str) -> Session {
         self.running.as_ref().unwrap().session(parse(key))
     }

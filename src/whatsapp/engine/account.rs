@@ -62,6 +62,8 @@ pub(crate) struct Account {
     pub(super) status: Watched<Status>,
     pub(super) vitals: Mutex<Vitals>,
     pub(super) running_turns: AtomicUsize,
+    /// Lanes of the inbox whose next job is not due yet.
+    pub(super) resting_lanes: AtomicUsize,
     pub(super) sending: Sending,
     pub(super) answers: Answers,
     /// How many workers each lane of the inbox has, so that a job can wait behind a session's turns.
@@ -161,6 +163,7 @@ impl Account {
                 }),
                 vitals: Mutex::default(),
                 running_turns: AtomicUsize::new(0),
+                resting_lanes: AtomicUsize::new(0),
                 sending: Sending::default(),
                 answers: Answers::default(),
                 workers: Watched::default(),

@@ -1,5 +1,7 @@
 //! A snapshot of how an account is doing.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use chrono::{DateTime, Utc};
 
 use super::account::{Account, Role};
@@ -17,7 +19,7 @@ pub struct AccountHealth {
     pub link: LinkState,
     /// When a message last arrived in this run.
     pub last_inbound: Option<DateTime<Utc>>,
-    /// Sessions with a turn running or waiting.
+    /// Sessions with a turn running or waiting. A job that is not due yet does not count.
     pub busy_sessions: usize,
     /// Chats with a send in the outbox.
     pub busy_chats: usize,
@@ -44,13 +46,18 @@ impl AccountHealth {
     pub(super) fn of(account: &Account) -> Self {
         let (link, has_ended) =
             account.status.read(|status| (status.link.clone(), status.has_ended));
+        let resting = account.resting_lanes.load(Relaxed);
         let (vitals, now) = (account.vitals.lock(), account.clock().now());
         Self {
             account: account.state.account.clone(),
             link,
             runs_here: account.role != Role::Standby && !account.has_lost_lease(),
             last_inbound: vitals.last_inbound,
-            busy_sessions: if has_ended { 0 } else { account.inbox.busy_lanes() },
+            busy_sessions: if has_ended {
+                0
+            } else {
+                account.inbox.busy_lanes().saturating_sub(resting)
+            },
             busy_chats: if has_ended { 0 } else { account.outbox.busy_lanes() },
             first_contacts_held_until: vitals.first_contacts_held_until.filter(|end| *end > now),
             store_error: vitals.store_error.clone(),

@@ -177,7 +177,10 @@ impl Lane<'_> {
             return Some(());
         }
         if let Some(due) = row.value.not_before {
-            self.pause(between(account.clock().now(), due)).await?;
+            account.resting_lanes.fetch_add(1, Relaxed);
+            let rested = self.pause(between(account.clock().now(), due)).await;
+            account.resting_lanes.fetch_sub(1, Relaxed);
+            rested?;
         }
         loop {
             self.connected().await?;
