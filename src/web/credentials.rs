@@ -7,11 +7,16 @@ use std::{
     sync::Arc,
 };
 
-use whatsapp_rust::store::{
-    SqliteStore, SqliteStoreConfig, Synchronous, persistence_manager::PersistenceManager,
+use diesel::{QueryResult, SqliteConnection};
+use whatsapp_rust::{
+    store::{SqliteStore, SqliteStoreConfig, Synchronous, persistence_manager::PersistenceManager},
+    wacore::store::error::StoreError,
 };
 
-use super::errors::{self, permanent};
+use super::{
+    erasure,
+    errors::{self, permanent},
+};
 use crate::{
     AccountId, TransportError,
     whatsapp::{LockError, SocketLock},
@@ -27,6 +32,12 @@ pub(super) struct Credentials {
     dir: PathBuf,
 }
 
+pub(super) struct Opened {
+    pub(super) keys: PersistenceManager,
+    pub(super) database: SqliteStore,
+    pub(super) lock: SocketLock,
+}
+
 impl Credentials {
     pub(super) fn new(account: AccountId, auth_dir: &Path) -> Self {
         Self { account, dir: auth_dir.join(DIRECTORY) }
@@ -38,17 +49,19 @@ impl Credentials {
 
     /// A channel that is dropped frees its socket lock while the client still writes its last
     /// keys. The lock returned here keeps the next client out until then.
-    pub(super) async fn open(&self) -> Result<(PersistenceManager, SocketLock), TransportError> {
+    pub(super) async fn open(&self) -> Result<Opened, TransportError> {
         let own = self.clone();
         let (path, lock) = blocking::unblock(move || own.prepare()).await?;
         // A ratchet step that a power cut undoes would break the session.
         let config = SqliteStoreConfig { synchronous: Synchronous::Full, ..Default::default() };
-        let store = SqliteStore::with_config(&path, config).await.map_err(unreadable)?;
-        Ok((PersistenceManager::new(Arc::new(store)).await.map_err(unreadable)?, lock))
+        let config = config.with_connection_init(erasure::zero_deleted_rows);
+        let database = SqliteStore::with_config(&path, config).await.map_err(unreadable)?;
+        let keys = PersistenceManager::new(Arc::new(database.clone())).await.map_err(unreadable)?;
+        Ok(Opened { keys, database, lock })
     }
 
     pub(super) async fn are_linked(&self) -> Result<bool, TransportError> {
-        Ok(self.open().await?.0.get_device_snapshot().pn.is_some())
+        Ok(self.open().await?.keys.get_device_snapshot().pn.is_some())
     }
 
     pub(super) async fn delete(&self) -> io::Result<()> {
@@ -85,6 +98,15 @@ impl Credentials {
     }
 }
 
+/// Runs statements of our own on the client's connection, off the executor.
+pub(super) async fn run_sql<T: Send + 'static>(
+    database: &SqliteStore,
+    work: impl FnOnce(&mut SqliteConnection) -> QueryResult<T> + Send + 'static,
+) -> Result<T, StoreError> {
+    let failed = |error| StoreError::Database(Box::new(error));
+    database.shared().run(move |connection| work(connection).map_err(failed)).await
+}
+
 /// Options that create a file which only this user can read.
 pub(super) fn private_file() -> OpenOptions {
     let mut options = File::options();
@@ -94,7 +116,7 @@ pub(super) fn private_file() -> OpenOptions {
     options
 }
 
-fn unreadable(error: impl std::error::Error) -> TransportError {
+pub(super) fn unreadable(error: impl std::error::Error) -> TransportError {
     let cause = error.source().map(|cause| format!(": {cause}")).unwrap_or_default();
     permanent(format!("cannot open the device's credentials: {error}{cause}"))
 }

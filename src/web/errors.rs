@@ -5,6 +5,7 @@ use std::{error::Error, fmt::Display, time::Duration};
 use whatsapp_rust::{
     ClientError, ErrorChainExt, IqError, SendError,
     types::events::{ConnectFailureReason, Event},
+    wacore_binary::Node,
 };
 
 use crate::{
@@ -90,8 +91,11 @@ pub(super) fn of_transfer(error: &(dyn Error + 'static)) -> TransportError {
 pub(super) fn fatal(event: &Event) -> Option<TransportError> {
     use ConnectFailureReason::{AccountLocked, TempBanned};
     let banned = || TransportError::new(Banned, "WhatsApp has banned or locked the number");
+    let replaced =
+        || TransportError::new(Replaced, "another client connected with the same credentials");
     Some(match event {
         Event::LoggedOut(logout) if logout.reason == AccountLocked => banned(),
+        Event::LoggedOut(logout) if logout.raw.as_ref().is_some_and(is_mere_conflict) => replaced(),
         Event::LoggedOut(_) => unlinked(),
         Event::TemporaryBan(ban) => {
             TransportError { retry_after: ban.expire.to_std().ok(), ..banned() }
@@ -100,9 +104,7 @@ pub(super) fn fatal(event: &Event) -> Option<TransportError> {
         Event::ConnectFailure(failure) if !failure.reason.should_reconnect() => {
             permanent(format!("the server refused the login: {:?}", failure.reason))
         }
-        Event::StreamReplaced(_) => {
-            TransportError::new(Replaced, "another client connected with the same credentials")
-        }
+        Event::StreamReplaced(_) => replaced(),
         Event::ClientOutdated(_) => permanent("WhatsApp no longer takes this client: upgrade"),
         Event::PairError(failure) => permanent(format!("linking failed: {}", failure.error)),
         Event::PairingCodeError(failure) => {
@@ -112,6 +114,17 @@ pub(super) fn fatal(event: &Event) -> Option<TransportError> {
         Event::PairingQrCodesExhausted(codes) if codes.disconnected => linking_expired(),
         _ => return None,
     })
+}
+
+/// The client takes every conflict that it does not know for a logout, which would cost the
+/// credentials. If it was one, the next login says so.
+fn is_mere_conflict(stanza: &Node) -> bool {
+    let has = |node: &Node, name, values: &[&str]| {
+        node.attrs.get(name).is_some_and(|value| values.contains(&&*value.as_str()))
+    };
+    let conflict = stanza.get_optional_child("conflict");
+    conflict.is_some_and(|conflict| !has(conflict, "type", &["device_removed"]))
+        && !has(stanza, "code", &["401", "516"])
 }
 
 pub(super) fn linking_expired() -> TransportError {

@@ -18,6 +18,7 @@ use super::{
     listener::{Listener, Notice},
     names,
     polls::Polls,
+    timers::{Sighting, Timers},
 };
 use crate::{
     BoxError, TransportError,
@@ -32,12 +33,14 @@ use crate::{
 /// WhatsApp gives a linked device nothing of view-once media, not even its kind.
 const VIEW_ONCE_PLACEHOLDER: &str = "<media:view-once>";
 
-pub(super) type Events = mpsc::Sender<Result<TransportEvent, TransportError>>;
+/// Chats are read side by side. Their events go in batches, so that each `Ack` follows its messages.
+pub(super) type Events = mpsc::Sender<Vec<Result<TransportEvent, TransportError>>>;
 
 #[derive(Clone)]
 pub(super) struct Reader {
     pub(super) events: Events,
     pub(super) polls: Polls,
+    pub(super) timers: Arc<Timers>,
 }
 
 #[async_trait]
@@ -50,9 +53,7 @@ impl InboundDurabilityHook for Reader {
     ) -> anyhow::Result<()> {
         let (stored, was_stored) = oneshot::channel();
         let ack = TransportEvent::Ack(Ack::new(move || stored.send(()).unwrap_or_default()));
-        for event in self.messages(&client, batch).await.into_iter().chain([ack]) {
-            self.emit(event).await;
-        }
+        self.emit(self.messages(&client, batch).await.into_iter().chain([ack])).await;
         was_stored.await.map_err(|_| anyhow::anyhow!("the channel did not store the messages"))
     }
 }
@@ -76,19 +77,17 @@ impl Reader {
                     _ => Vec::new(),
                 },
             };
-            for event in events {
-                self.emit(event).await;
-            }
+            self.emit(events).await;
             if let missed @ 1.. = listener.missed.swap(0, Relaxed) {
                 let detail = format!("{missed} receipts or recovered messages overflowed a queue");
-                self.emit(TransportEvent::Malformed(detail)).await;
+                self.emit([TransportEvent::Malformed(detail)]).await;
             }
         }
     }
 
-    /// If the connection is gone the event is dropped, and an `Ack` with it, unfired.
-    async fn emit(&self, event: TransportEvent) {
-        drop(self.events.send(Ok(event)).await);
+    /// If the connection is gone the events are dropped, and an `Ack` with them, unfired.
+    async fn emit(&self, events: impl IntoIterator<Item = TransportEvent>) {
+        drop(self.events.send(events.into_iter().map(Ok).collect()).await);
     }
 
     async fn messages(
@@ -96,12 +95,15 @@ impl Reader {
         client: &Client,
         batch: &[events::InboundMessage],
     ) -> Vec<TransportEvent> {
-        let mut read = Vec::with_capacity(batch.len());
+        let (mut read, mut timers) = (Vec::with_capacity(batch.len()), Vec::new());
         for received in batch {
-            read.push(self.message(client, received).await);
+            let message = self.message(client, received).await;
+            timers.extend(message.iter().filter_map(|message| Sighting::of(received, message)));
+            read.push(message);
             // A backlog comes in hundreds, and reading one may never yield.
             tokio::task::coop::consume_budget().await;
         }
+        self.timers.note(timers).await;
         into_events(read)
     }
 

@@ -8,7 +8,7 @@ use std::sync::{
 use tokio::sync::{Notify, mpsc};
 use whatsapp_rust::types::events::{Event, EventHandler, ServerAck};
 
-use super::{errors, link::Link};
+use super::{errors, link::Link, timers::Timers};
 use crate::{MessageId, hooks::LinkState, whatsapp::transport::Receipt};
 
 const QUEUE_LENGTH: usize = 8192;
@@ -21,21 +21,34 @@ pub(super) enum Notice {
 
 pub(super) struct Listener {
     link: Arc<Link>,
+    timers: Arc<Timers>,
     links_by_phone_code: bool,
     notices: mpsc::Sender<Notice>,
     /// How many notices found the queue full.
     pub(super) missed: AtomicUsize,
     pub(super) wants_phone_code: Notify,
+    /// The client has deleted its copies of some messages.
+    pub(super) rows_deleted: Notify,
 }
 
 impl Listener {
     pub(super) fn new(
         link: Arc<Link>,
+        timers: Arc<Timers>,
         links_by_phone_code: bool,
     ) -> (Arc<Self>, mpsc::Receiver<Notice>) {
         let (notices, receiver) = mpsc::channel(QUEUE_LENGTH);
-        let (missed, wants_phone_code) = Default::default();
-        (Arc::new(Self { link, links_by_phone_code, notices, missed, wants_phone_code }), receiver)
+        let (missed, wants_phone_code, rows_deleted) = Default::default();
+        let listener = Self {
+            link,
+            timers,
+            links_by_phone_code,
+            notices,
+            missed,
+            wants_phone_code,
+            rows_deleted,
+        };
+        (Arc::new(listener), receiver)
     }
 
     fn queue(&self, notice: Notice) {
@@ -73,8 +86,9 @@ impl EventHandler for Listener {
             Event::PairingQrCode(qr) => self.offer(&qr.code),
             Event::PairingCode(code) => self.link.set(LinkState::PairingCode(code.code.clone())),
             Event::PairingCodeRefresh(_) => self.wants_phone_code.notify_one(),
+            Event::GroupUpdate(update) => self.timers.forget_group(&update.group_jid),
             Event::PairSuccess(_) => self.link.note_linked(),
-            Event::Messages(batch) if batch.hook_committed => {}
+            Event::Messages(batch) if batch.hook_committed => self.rows_deleted.notify_one(),
             Event::Messages(_) | Event::UndecryptableMessage(_) | Event::Receipt(_) => {
                 self.queue(Notice::Event(event));
             }

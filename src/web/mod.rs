@@ -30,6 +30,7 @@
 mod content;
 mod credentials;
 mod device;
+mod erasure;
 mod errors;
 mod inbound;
 mod link;
@@ -42,7 +43,9 @@ mod outbound;
 mod polls;
 mod presence;
 mod run;
+mod socket;
 mod tasks;
+mod timers;
 
 pub use device::LinkedDevice;
 pub use linking::Linking;

@@ -9,10 +9,11 @@ use whatsapp_rust::{
     async_channel::Receiver,
     bytes::Bytes,
     http::UreqHttpClient,
-    transport::{TokioWebSocketTransportFactory, Transport, TransportEvent, TransportFactory},
+    transport::{Transport, TransportEvent, TransportFactory},
+    wacore::net::WHATSAPP_WEB_WS_URL,
 };
 
-use super::{errors::retryable, link::Link};
+use super::{errors::retryable, link::Link, socket};
 
 /// The client sets no limit, and a stalled transfer would keep its thread for ever.
 const HTTP_TIMEOUT: Duration = Duration::from_secs(300);
@@ -26,18 +27,17 @@ pub(super) enum Network {
 
 impl Network {
     pub(super) fn attach(self, client: ClientBuilder, link: Arc<Link>) -> ClientBuilder {
-        let sockets = TokioWebSocketTransportFactory::new();
         let http = ureq::Agent::config_builder().timeout_global(Some(HTTP_TIMEOUT));
-        let (sockets, http) = match self {
-            Self::WhatsApp => (sockets, http),
+        let (url, http) = match self {
+            Self::WhatsApp => (WHATSAPP_WEB_WS_URL.into(), http),
             #[cfg(feature = "testing")]
             Self::Loopback(port) => (
-                sockets.with_url(format!("ws://127.0.0.1:{port}/ws/chat")),
+                format!("ws://127.0.0.1:{port}/ws/chat"),
                 http.proxy(None).max_redirects(0).middleware(ToLoopback(port)),
             ),
         };
         client
-            .with_transport_factory(WatchedSockets { sockets, link })
+            .with_transport_factory(WatchedSockets { url, link })
             .with_http_client(UreqHttpClient::with_agent(http.build().into()))
     }
 }
@@ -61,7 +61,7 @@ impl ureq::middleware::Middleware for ToLoopback {
 
 /// The client has no event for a failed attempt, or for a socket that it closes itself.
 struct WatchedSockets {
-    sockets: TokioWebSocketTransportFactory,
+    url: String,
     link: Arc<Link>,
 }
 
@@ -71,7 +71,7 @@ impl TransportFactory for WatchedSockets {
         &self,
     ) -> anyhow::Result<(Arc<dyn Transport>, Receiver<TransportEvent>)> {
         let failed = |error: &_| self.link.note_lost(retryable(format!("cannot connect: {error}")));
-        let (socket, events) = self.sockets.create_transport().await.inspect_err(failed)?;
+        let (socket, events) = socket::open(&self.url).await.inspect_err(failed)?;
         let link = Mutex::new(Some(Arc::clone(&self.link)));
         Ok((Arc::new(WatchedSocket { socket, link }), events))
     }

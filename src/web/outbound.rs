@@ -34,7 +34,7 @@ pub(super) async fn send(
         }
         Payload::Template(_) => return Err(TransportError::unsupported("templates")),
     };
-    let context = context(client, outgoing).await?;
+    let context = context(run, outgoing).await?;
     if context != wa::ContextInfo::default() {
         message.set_context_info(context);
     }
@@ -91,9 +91,15 @@ async fn reaction(
     Ok(build_reaction_message(key, emoji, now_millis()))
 }
 
-async fn context(client: &Client, outgoing: &Outgoing) -> Result<wa::ContextInfo, TransportError> {
+async fn context(run: &Run, outgoing: &Outgoing) -> Result<wa::ContextInfo, TransportError> {
+    let client = &*run.client;
+    let expiration = match (outgoing.disappears_after, &outgoing.payload) {
+        (_, Payload::Reaction { .. }) => None,
+        (None, _) => run.timers.of(client, &outgoing.chat).await?,
+        (given, _) => given,
+    };
     let mut context = wa::ContextInfo {
-        expiration: outgoing.disappears_after,
+        expiration,
         mentioned_jid: mentions(client, outgoing).await?,
         ..Default::default()
     };

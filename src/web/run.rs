@@ -3,7 +3,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures::stream;
+use futures::{StreamExt, stream};
 use tokio::{
     sync::{mpsc, watch},
     task::JoinHandle,
@@ -11,12 +11,14 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 use whatsapp_rust::{
-    Client, pair_code::PairCodeOptions, wacore::iq::devices::RemoveCompanionDeviceSpec,
+    Client, pair_code::PairCodeOptions, store::SqliteStore,
+    wacore::iq::devices::RemoveCompanionDeviceSpec,
 };
 
 use super::{
     Linking,
-    credentials::Credentials,
+    credentials::{Credentials, Opened},
+    erasure,
     errors::{self, not_connected},
     inbound::{Events, Reader},
     link::Link,
@@ -25,6 +27,7 @@ use super::{
     polls::Polls,
     presence,
     tasks::Tasks,
+    timers::Timers,
 };
 use crate::{
     Address, TransportError, TransportErrorKind,
@@ -45,7 +48,9 @@ pub(super) struct Run {
     pub(super) client: Arc<Client>,
     pub(super) link: Arc<Link>,
     pub(super) polls: Polls,
+    pub(super) timers: Arc<Timers>,
     credentials: Credentials,
+    database: SqliteStore,
     tasks: Tasks,
     events: Events,
     finished: CancellationToken,
@@ -59,12 +64,14 @@ impl Run {
         if tokio::runtime::Handle::try_current().is_err() {
             return Err(errors::permanent("a linked device needs a tokio runtime"));
         }
-        let (keys, lock) = credentials.open().await?;
+        let Opened { keys, database, lock } = credentials.open().await?;
+        let timers = Arc::new(Timers::open(database.clone()).await?);
         let (link, tasks) = (Arc::new(Link::new()), Tasks::default());
         let tasks_guard = tasks.guard();
-        let (events, mut stream) = mpsc::channel(QUEUE_LENGTH);
+        let (events, mut batches) = mpsc::channel(QUEUE_LENGTH);
         let polls = Polls::new(credentials.polls_dir());
-        let reader = Reader { events: events.clone(), polls: polls.clone() };
+        let reader =
+            Reader { events: events.clone(), polls: polls.clone(), timers: Arc::clone(&timers) };
         let builder = Client::builder()
             .with_runtime(tasks.clone())
             .with_persistence_manager(Arc::new(keys))
@@ -74,19 +81,32 @@ impl Run {
         let built = linking.network.attach(builder, Arc::clone(&link)).build().await;
         let client = built.map_err(errors::permanent)?.into_client();
 
-        let (listener, notices) = Listener::new(Arc::clone(&link), linking.phone.is_some());
+        let (listener, notices) =
+            Listener::new(Arc::clone(&link), Arc::clone(&timers), linking.phone.is_some());
         client.subscribe_handler(Arc::clone(&listener) as _).detach();
         tasks.start(reader.forward(Arc::clone(&client), Arc::clone(&listener), notices));
         tasks.start(presence::stay_offline(Arc::clone(&client)));
+        let (erased, told) = (database.clone(), Arc::clone(&listener));
+        tasks.start(async move { erasure::keep_log_empty(&erased, &told.rows_deleted).await });
         if let Some(phone) = linking.phone.clone() {
             tasks.start(request_phone_codes(Arc::clone(&client), listener, phone));
         }
 
-        let mut connection =
-            Connection::new(stream::poll_fn(move |cx| stream.poll_recv(cx))).still_connecting();
+        let batches = stream::poll_fn(move |context| batches.poll_recv(context));
+        let mut connection = Connection::new(batches.flat_map(stream::iter)).still_connecting();
         connection.me = names::me(&client);
         let (credentials, finished) = (credentials.clone(), CancellationToken::new());
-        let run = Arc::new(Self { client, link, polls, credentials, tasks, events, finished });
+        let run = Arc::new(Self {
+            client,
+            link,
+            polls,
+            timers,
+            credentials,
+            database,
+            tasks,
+            events,
+            finished,
+        });
         run.tasks.start(Arc::clone(&run).report(run.link.watch()));
         let driving = Arc::clone(&run).drive(lock);
         tokio::spawn(async move {
@@ -137,7 +157,7 @@ impl Run {
         self.link.set(LinkState::Stopped(None));
         let cause = self.wind_down(client_loop).await;
         drop((lock, finished));
-        drop(self.events.send(Err(cause)).await);
+        drop(self.events.send(vec![Err(cause)]).await);
     }
 
     /// Returns why the run ended.
@@ -151,6 +171,7 @@ impl Run {
         if keys.flush().await.is_err() {
             tracing::warn!("a linked device could not save its credentials");
         }
+        erasure::empty_log(&self.database).await;
         let LinkState::Stopped(Some(cause)) = self.link.state() else { return not_connected() };
         // These keys will never log in again, and would keep the next start from linking.
         if cause.kind == TransportErrorKind::LoggedOut
@@ -171,9 +192,8 @@ impl Run {
                 _ => {}
             }
             let me = names::me(&self.client).map(TransportEvent::LinkedAs);
-            for event in me.into_iter().chain([TransportEvent::Link(state)]) {
-                drop(self.events.send(Ok(event)).await);
-            }
+            let events = me.into_iter().chain([TransportEvent::Link(state)]);
+            drop(self.events.send(events.map(Ok).collect()).await);
         }
     }
 }

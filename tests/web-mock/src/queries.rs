@@ -34,7 +34,7 @@ pub(crate) fn answer(server: &Server, query: &Node) -> Node {
             let host = node!("host", "hostname" => "media.invalid").build();
             Some(node!("media_conn", "auth" => "token", "ttl" => "3600").children([host]))
         }
-        ("w:g2", _) => Some(group()),
+        ("w:g2", _) => Some(group(server.read(|state| state.group_timer))),
         ("md", "link_code_companion_reg") => {
             let reference = node!("link_code_pairing_ref").bytes(*b"reference").build();
             Some(node!("link_code_companion_reg").children([reference]))
@@ -78,9 +78,12 @@ fn user(asked: &Node) -> Node {
     node!("user", "jid" => jid).children(facts.into_iter().map(NodeBuilder::build)).build()
 }
 
-fn group() -> NodeBuilder {
+fn group(timer: Option<u32>) -> NodeBuilder {
     let members = [OWNER, ANA].map(|member| {
         node!("participant", "jid" => member.by_lid(), "phone_number" => member.by_number()).build()
     });
-    node!("group", "id" => GROUP, "subject" => "Team", "addressing_mode" => "lid").children(members)
+    let timer =
+        timer.map(|seconds| node!("ephemeral", "expiration" => seconds.to_string()).build());
+    let group = node!("group", "id" => GROUP, "subject" => "Team", "addressing_mode" => "lid");
+    group.children(members.into_iter().chain(timer))
 }

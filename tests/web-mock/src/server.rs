@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use axum::extract::ws::WebSocket;
+use axum::{extract::ws::WebSocket, serve::ListenerExt};
 use tokio::{
     net::TcpListener,
     sync::{mpsc, watch},
@@ -46,6 +46,10 @@ pub struct State {
     pub is_deaf: bool,
     /// It takes messages and does not say so.
     pub withholds_acks: bool,
+    /// It acknowledges messages without passing them to a phone, as if that were far away.
+    pub leaves_messages_sealed: bool,
+    /// The group's disappearing-message timer, in seconds.
+    pub group_timer: Option<u32>,
     pub refuses_messages_with: Option<&'static str>,
     pub refuses_logins_with: Option<Node>,
     /// Error codes, by the tag of a query's first child.
@@ -79,6 +83,7 @@ impl Server {
         crate::time::share_with_client();
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let port = listener.local_addr().unwrap().port();
+        let listener = listener.tap_io(|socket| socket.set_nodelay(true).unwrap());
         let (owner, ana) = (Phone::new().await, Phone::new().await);
         let server = Self(Arc::new(Parts { port, owner, ana, state: Default::default() }));
         tokio::spawn(axum::serve(listener, http::routes(server.clone())).into_future());
@@ -145,11 +150,26 @@ impl Server {
         stanza: NodeBuilder,
         message: wa::Message,
     ) {
+        self.queue(self.seal(sender, id, stanza, message).await);
+    }
+
+    /// Encrypts `message` on the sender's phone, and puts it in `stanza`.
+    pub async fn seal(
+        &self,
+        sender: Person,
+        id: &str,
+        stanza: NodeBuilder,
+        message: wa::Message,
+    ) -> Node {
         self.until(State::has_device_keys).await;
         let keys = self.read(|state| state.device_keys.clone());
         let enc = self.phone(sender).encrypt(&message, keys).await;
         let stanza = stanza.attr("id", id).attr("type", "text").attr("t", now_secs().to_string());
-        let stanza = stanza.children([enc]).build();
+        stanza.children([enc]).build()
+    }
+
+    /// Writes a message to the device, and keeps it until it is acknowledged.
+    pub fn queue(&self, stanza: Node) {
         self.change(|state| {
             state.socket.iter().for_each(|socket| drop(socket.send(stanza.clone())));
             state.queued.push(stanza);
@@ -212,6 +232,9 @@ impl Server {
         let ack = node!("ack", "class" => "message", "id" => &*id, "from" => &to);
         if let Some(code) = self.read(|state| state.refuses_messages_with) {
             return Some(ack.attr("error", code).build());
+        }
+        if self.read(|state| state.leaves_messages_sealed) {
+            return Some(ack.build());
         }
         let mut message = None;
         let copies = stanza.get_optional_child("participants").and_then(Node::children);

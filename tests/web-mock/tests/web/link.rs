@@ -1,10 +1,12 @@
 //! A link that drops, is refused or goes quiet, and what the phone sees of it.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use wa_channel::{
     TransportErrorKind::{Banned, LoggedOut, Permanent, Replaced, Retryable},
+    WhatsAppTransport,
     web::Linking,
+    whatsapp::transport::Signal,
 };
 use web_mock::{Server, State, attr, eventually, node, skip};
 
@@ -70,12 +72,15 @@ async fn a_quiet_link_is_left_alone_and_a_dead_one_is_replaced() {
 
 #[tokio::test]
 async fn a_replaced_device_stops_and_keeps_its_credentials() {
-    let (world, mut device) = World::connected().await;
-    let conflict = node!("conflict", "type" => "replaced").build();
-    world.server.push(node!("stream:error").children([conflict]));
-    assert_eq!(device.end().await.kind, Replaced);
-    assert_eq!(world.server.read(|state| state.logins), 2);
-    device.close().await;
+    let world = World::linked().await;
+    for (kind, logins) in [("replaced", 2), ("of_a_new_kind", 3)] {
+        let mut device = world.reconnect().await;
+        let conflict = node!("conflict", "type" => kind).build();
+        world.server.push(node!("stream:error").children([conflict]));
+        assert_eq!(device.end().await.kind, Replaced, "{kind}");
+        assert_eq!(world.server.read(|state| state.logins), logins);
+        device.close().await;
+    }
     assert!(world.reconnect().await.send(text(ana(), "still linked")).await.is_ok());
 }
 
@@ -110,4 +115,20 @@ async fn a_server_error_at_login_is_retried_with_the_same_credentials() {
     eventually(world.server.until(|state| state.logins >= 2)).await;
     device.connected().await;
     assert!(device.send(text(ana(), "back")).await.is_ok());
+}
+
+#[tokio::test]
+async fn a_send_does_not_wait_for_tcp_to_acknowledge_the_signal_before_it() {
+    let (world, device) = World::connected().await;
+    world.server.change(|state| state.leaves_messages_sealed = true);
+    let mut times = Vec::new();
+    for _ in 0..60 {
+        device.transport.signal(Signal::StoppedTyping { chat: ana() }).await.unwrap();
+        let start = Instant::now();
+        device.send(text(ana(), "soon")).await.unwrap();
+        times.push(start.elapsed());
+    }
+    // Linux delays such an acknowledgement by 40 ms, once a connection has settled.
+    let prompt = times[20..].iter().filter(|time| **time < Duration::from_millis(35));
+    assert!(prompt.count() >= 10, "{times:?}");
 }

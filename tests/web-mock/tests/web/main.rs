@@ -6,5 +6,7 @@ mod linking;
 mod media;
 mod polls;
 mod receiving;
+mod secrecy;
 mod sending;
 mod support;
+mod timers;
