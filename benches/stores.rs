@@ -22,7 +22,8 @@ const BURST: u64 = 50;
 fn main() {
     let mut criterion = Criterion::default()
         .warm_up_time(Duration::from_millis(300))
-        .measurement_time(Duration::from_secs(1))
+        // Long enough to pay for many of the checkpoints that the writes cause.
+        .measurement_time(Duration::from_secs(3))
         .sample_size(20)
         .configure_from_args();
     let dir = tempfile::tempdir().unwrap();

@@ -21,6 +21,10 @@ impl Table {
     pub(super) fn key(self, rest: impl AsRef<[u8]>) -> Vec<u8> {
         [&[self as u8], rest.as_ref()].concat()
     }
+
+    pub(super) fn has(self, key: &[u8]) -> bool {
+        key.first() == Some(&(self as u8))
+    }
 }
 
 /// A key and what it holds afterwards.

@@ -11,6 +11,7 @@ mod errors;
 mod files;
 mod journal;
 mod layout;
+mod lookups;
 mod pages;
 mod pending;
 mod prepare;

@@ -2,13 +2,14 @@
 
 use std::{cmp::Ordering, iter, mem, ops::Bound, sync::Arc};
 
-use parking_lot::RwLock;
+use parking_lot::{RwLock, RwLockReadGuard};
 use sled::IVec;
 
 use super::{
     base::Base,
     codec::{self, Table},
     errors::{Result, catching},
+    lookups::Lookups,
     recent::Recent,
     values::{ValueFile, Values},
 };
@@ -25,6 +26,7 @@ struct Layers {
     newest: Recent,
     /// What a checkpoint is moving to sled. It hides that work until all of it is done.
     frozen: Arc<Recent>,
+    lookups: Arc<Lookups>,
 }
 
 pub(super) enum Effect {
@@ -49,9 +51,10 @@ impl Records {
 
     pub(super) fn get(&self, key: &[u8]) -> Result<Option<IVec>> {
         let layers = self.layers.read();
-        let recent = layers.newest.get(key).or_else(|| layers.frozen.get(key)).cloned();
-        drop(layers);
-        recent.map_or_else(|| self.base.get(key), Ok)
+        match layers.newest.get(key) {
+            Some(recent) => Ok(recent.clone()),
+            None => self.beneath(layers, key),
+        }
     }
 
     /// Up to `limit` records whose keys start with `prefix` and sort after `after`. It sees all of
@@ -95,10 +98,7 @@ impl Records {
         if layers.newest.get(key).is_none() {
             return Ok(Effect::Remove);
         }
-        let frozen = layers.frozen.get(key).cloned();
-        drop(layers);
-        let beneath = frozen.map_or_else(|| self.base.get(key), Ok)?;
-        Ok(if beneath.is_some() { Effect::Remove } else { Effect::Forget })
+        Ok(if self.beneath(layers, key)?.is_some() { Effect::Remove } else { Effect::Forget })
     }
 
     /// Shows all of a commit at once.
@@ -125,7 +125,23 @@ impl Records {
 
     /// For when sled holds all that was frozen.
     pub(super) fn thaw(&self) {
-        self.layers.write().frozen = Arc::default();
+        let mut layers = self.layers.write();
+        let outdated = (mem::take(&mut layers.frozen), mem::take(&mut layers.lookups));
+        drop(layers);
+        drop(outdated);
+    }
+
+    /// What `key` holds under the newest layer. It lets go of the lock before it asks sled.
+    fn beneath(&self, layers: RwLockReadGuard<Layers>, key: &[u8]) -> Result<Option<IVec>> {
+        if let Some(found) = layers.frozen.get(key).cloned().or_else(|| layers.lookups.get(key)) {
+            return Ok(found);
+        }
+        // A binding is seldom asked for twice.
+        let lookups = Table::State.has(key).then(|| Arc::clone(&layers.lookups));
+        drop(layers);
+        let found = self.base.get(key)?;
+        lookups.inspect(|lookups| lookups.keep(key, found.as_ref()));
+        Ok(found)
     }
 }
 
