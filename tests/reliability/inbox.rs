@@ -5,7 +5,7 @@ use wa_channel::{
     Address, SessionKeyResolver,
     hooks::{DropReason, NoteCode},
     message::{Content, Location, Quote},
-    routing::{Origin, Route},
+    routing::{ConfigResolver, Origin, Route},
     runtime::Clock,
     sim::StoreFault,
     store::StateStore,
@@ -227,8 +227,9 @@ async fn a_turn_that_waits_for_its_place_uses_up_no_attempts() {
 struct Panicking;
 
 impl SessionKeyResolver for Panicking {
-    fn resolve(&self, _: &Origin<'_>) -> Route {
-        panic!("the resolver has a bug")
+    fn resolve(&self, origin: &Origin<'_>) -> Route {
+        assert!(!origin.sender.is(&ANA.parse().unwrap()), "the resolver has a bug");
+        ConfigResolver::new(&Default::default()).resolve(origin)
     }
 }
 
@@ -238,14 +239,15 @@ async fn a_message_that_a_panic_kept_from_the_store_is_not_acknowledged() {
     let _running = rig.launch(rig.builder().resolver(Panicking)).await;
     let (fired, mut acknowledged) = futures::channel::oneshot::channel();
     let ack = Ack::new(move || fired.send(()).unwrap());
-    for event in
-        [TransportEvent::Messages(vec![message("M1", ANA, "one")]), TransportEvent::Ack(ack)]
-    {
+    let burst =
+        [message("M0", BEN, "before"), message("M1", ANA, "one"), message("M2", BEN, "after")];
+    for event in [TransportEvent::Messages(burst.into()), TransportEvent::Ack(ack)] {
         rig.phone.emit(event);
         rig.sim.settle().await;
     }
     assert_eq!(rig.notes(NoteCode::TaskPanicked), 1);
     assert_ne!(acknowledged.try_recv(), Ok(Some(())));
+    assert_eq!(rig.wire(), ["re before", "re after"]);
 }
 
 #[tokio::test]

@@ -1,9 +1,11 @@
 //! Takes what has arrived in bursts: decides, commits once, then acknowledges and starts the turns.
 
-use std::sync::Arc;
+use std::{
+    panic::{AssertUnwindSafe, resume_unwind},
+    sync::Arc,
+};
 
-use futures::{StreamExt, channel::mpsc};
-
+use futures::{FutureExt, StreamExt, channel::mpsc};
 use tracing::Instrument;
 
 use super::{account::Account, admission::Admission, posting::Posting, receipts, turns};
@@ -92,10 +94,28 @@ async fn take(account: &Arc<Account>, burst: &mut Burst, events: Vec<TransportEv
 }
 
 async fn settle(account: &Arc<Account>, burst: &mut Burst) {
-    let posting = Posting::new(account, account.persist(|| decide(account, &burst.arrivals)).await);
-    burst.arrivals.clear();
-    turns::start_lanes(account, commit(account, posting, burst).await);
+    let arrivals = std::mem::take(&mut burst.arrivals);
+    if store(account, &arrivals, burst).await.is_err() {
+        // The host's resolver or extension panicked. That must not cost the other messages.
+        let mut outcome = Ok(());
+        for arrival in arrivals.chunks(1) {
+            outcome = outcome.and(Box::pin(store(account, arrival, burst)).await);
+        }
+        outcome.unwrap_or_else(|panic| resume_unwind(panic));
+    }
     burst.acks.drain(..).for_each(Ack::fire);
+}
+
+/// Stores nothing if the decision panics.
+async fn store(
+    account: &Arc<Account>,
+    arrivals: &[Arrival],
+    burst: &mut Burst,
+) -> std::thread::Result<()> {
+    let deciding = account.persist(|| decide(account, arrivals));
+    let posting = Posting::new(account, AssertUnwindSafe(deciding).catch_unwind().await?);
+    turns::start_lanes(account, commit(account, posting, burst).await);
+    Ok(())
 }
 
 async fn commit(account: &Account, mut posting: Posting, burst: &mut Burst) -> Vec<Cursor> {
