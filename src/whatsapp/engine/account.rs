@@ -297,7 +297,8 @@ impl Account {
     where
         T: Future<Output = ()> + Send + 'static,
     {
-        let (account, task) = (Arc::clone(self), task(Arc::clone(self)));
+        // Boxed first, or each future around it would hold a copy of its many kilobytes.
+        let (account, task) = (Arc::clone(self), Box::pin(task(Arc::clone(self))));
         self.tasks.spawn(async move { account.guard(task).await });
     }
 

@@ -62,6 +62,8 @@ struct Lane {
     /// Rows whose commit has not returned. A store may show them, but they may yet be lost.
     writing: BTreeSet<u64>,
     newest: u64,
+    /// No row but the newest has a higher number.
+    second_newest: u64,
     has_worker: bool,
     on_arrival: Option<Arc<Flag>>,
 }
@@ -152,9 +154,15 @@ impl Queue {
         cursor: &Cursor,
         limit: usize,
     ) -> Result<(Vec<Row<T>>, u64), StoreError> {
-        let bound = self.lanes.lock().get(&cursor.lane).map_or(0, Lane::bound);
+        let (bound, is_last) = self.lanes.lock().get(&cursor.lane).map_or((0, false), |lane| {
+            (lane.bound(), lane.bound() == lane.newest && lane.second_newest <= cursor.done)
+        });
         let mut rows = Vec::new();
-        if bound > cursor.done {
+        if bound > cursor.done && is_last {
+            // The usual case, and a lookup costs less than a scan.
+            let key = cursor.prefix.clone().number(bound);
+            rows.extend(self.state.get(&key).await?.map(|value| Row { key, number: bound, value }));
+        } else if bound > cursor.done {
             let after = cursor.prefix.clone().number(cursor.done);
             let is_numbered = |key: &Key| key.last_number().is_some();
             let page = self.state.scan_where(&cursor.prefix, Some(&after), limit, is_numbered);
@@ -196,6 +204,10 @@ impl Queue {
         let mut lanes = self.lanes.lock();
         let lane = lanes.entry(Arc::clone(&name)).or_default();
         lane.writing.remove(&number);
+        // One number stands for all the rows of earlier boots.
+        let is_many = number == self.sequence.first;
+        let second = if is_many { number } else { lane.newest.min(number) };
+        lane.second_newest = lane.second_newest.max(second);
         lane.newest = lane.newest.max(number);
         if let Some(flag) = lane.on_arrival.take() {
             flag.raise();
