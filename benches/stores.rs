@@ -4,7 +4,7 @@
 
 use std::{hint::black_box, io::Write as _, ops::Range, path::Path, time::Duration};
 
-use chrono::DateTime;
+use chrono::{DateTime, Utc};
 use criterion::{BatchSize, Criterion, Throughput};
 use futures::{executor::block_on, future::try_join_all};
 use rusqlite::Connection;
@@ -149,7 +149,7 @@ fn bindings(numbers: Range<u64>) -> Vec<ThreadBinding> {
             stanza_id: stanza_id(n).parse().unwrap(),
         };
         let session = format!("agent:main:whatsapp:dm:{chat}").parse().unwrap();
-        ThreadBinding::new(key, session, AgentId::default(), DateTime::UNIX_EPOCH)
+        ThreadBinding::new(key, session, AgentId::default(), Utc::now())
     };
     numbers.map(binding).collect()
 }

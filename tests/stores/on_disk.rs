@@ -7,7 +7,7 @@ use tempfile::tempdir;
 use wa_channel::{
     StoreErrorKind,
     bindings::ThreadBindingStore,
-    store::{SledStore, StateStore, Write},
+    store::{MemoryStore, SledStore, StateStore, Write},
 };
 
 use crate::support::{LARGE, at, batch, binding, commit, contents, put, read_files, restore, walk};
@@ -31,6 +31,33 @@ fn reopens_at_once_with_even_relaxed_writes() {
         expected = contents(&store);
     }
     assert_eq!((expected.0.len(), expected.1.len()), (20, 20));
+}
+
+#[test]
+fn every_form_of_session_key_reads_back_as_it_was() {
+    let dir = tempdir().unwrap();
+    let (store, memory) = (SledStore::open(&dir).unwrap(), MemoryStore::new());
+    let chats = ["+15550000002", "+5215550000002", "123@lid", "123@hosted.lid", "456@g.us"];
+    let forms =
+        ["main", "whatsapp:dm:#", "whatsapp:a:dm:#", "whatsapp:ab:dm:#", "whatsapp:group:#"];
+    let mut sessions = Vec::new();
+    for (agent, suffix) in [("main", ""), ("desk", ""), ("main", ":more")] {
+        for chat in chats {
+            sessions
+                .extend(forms.map(|it| format!("agent:{agent}:{}{suffix}", it.replace('#', chat))));
+        }
+    }
+    for (n, session) in sessions.iter().enumerate() {
+        for chat in chats {
+            let mut binding = binding(n);
+            (binding.key.chat, binding.session_key) =
+                (chat.parse().unwrap(), session.parse().unwrap());
+            block_on(store.upsert(binding.clone())).unwrap();
+            assert_eq!(block_on(store.get(&binding.key)).unwrap().as_ref(), Some(&binding));
+            block_on(memory.upsert(binding)).unwrap();
+        }
+    }
+    assert_eq!(contents(&store), contents(&memory));
 }
 
 #[test]

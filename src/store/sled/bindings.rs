@@ -11,6 +11,7 @@ use super::{
     codec::{self, Table},
     errors::{Result, damaged},
     pending::Wait,
+    session::Session,
 };
 use crate::{
     AccountId,
@@ -104,7 +105,8 @@ impl ThreadBindingStore for SledStore {
 
 #[derive(Serialize, Deserialize)]
 struct Fields<'a> {
-    session_key: &'a str,
+    #[serde(borrow)]
+    session: Session<'a>,
     agent_id: &'a str,
     bound_at: i64,
     /// Milliseconds from `bound_at` to `last_active_at`: one byte until the message is quoted.
@@ -124,7 +126,7 @@ fn decode_key(key: &[u8]) -> Result<BindingKey> {
 fn encode(binding: &ThreadBinding) -> Result<Vec<u8>> {
     let bound_at = binding.bound_at.timestamp_millis();
     let fields = Fields {
-        session_key: binding.session_key.as_str(),
+        session: Session::of(binding),
         agent_id: binding.agent_id.as_str(),
         bound_at,
         active_for: binding.last_active_at.timestamp_millis() - bound_at,
@@ -135,10 +137,11 @@ fn encode(binding: &ThreadBinding) -> Result<Vec<u8>> {
 
 fn decode(key: BindingKey, record: &[u8]) -> Result<ThreadBinding> {
     let (fields, _) = codec::decode::<Fields>(record)?;
+    let agent_id = fields.agent_id.parse().map_err(damaged)?;
     Ok(ThreadBinding {
+        session_key: fields.session.key(&key, &agent_id)?,
         key,
-        session_key: fields.session_key.parse().map_err(damaged)?,
-        agent_id: fields.agent_id.parse().map_err(damaged)?,
+        agent_id,
         bound_at: codec::time(fields.bound_at)?,
         last_active_at: codec::time(fields.bound_at.saturating_add(fields.active_for))?,
         limits: fields.limits.map(|(idle, max_age)| ThreadLimits { idle, max_age }),

@@ -17,6 +17,7 @@ mod pending;
 mod prepare;
 mod recent;
 mod records;
+mod session;
 mod sled_files;
 mod state;
 mod status;
