@@ -248,3 +248,40 @@ async fn an_address_of_an_unknown_kind_costs_no_message_that_is_stored_beside_it
     let status = desk.host.admin().status().await.unwrap().remove(0);
     assert_eq!(status.recent_drops[0].reason.to_string(), "ignored-chat");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL"]
+async fn a_rejected_webhook_waits_for_the_holder_without_its_content() {
+    let url = database().await;
+    let store = PostgresStore::connect(&url).await.unwrap();
+    let idle = store.cluster().unwrap().join();
+    let keep_lease = async || idle.beat(&[Default::default()], &[]).await.unwrap().len() == 1;
+    until("it had the lease", keep_lease).await;
+    let desk = Desk::start(&url, true).await;
+    let message = |id: &str, chat, text: &str| {
+        let mut message =
+            InboundMessage::new(id.parse().unwrap(), Address::from_wire(chat).unwrap(), text);
+        message.sender_name = Some(text.into());
+        message
+    };
+    let mut in_group = message("M2", "456@g.us", "secret");
+    in_group.participant = "+15550000009".parse().ok();
+    desk.phone.receive([
+        message("M1", "15550000009@s.whatsapp.net", "secret"),
+        in_group,
+        message("M3", ANA, "hello"),
+    ]);
+    until("it was stored", async || keep_lease().await && rows(&url, "mail").await == 1).await;
+    let row =
+        String::from_utf8(store.scan("mail", None, 1).await.unwrap().remove(0).1.value).unwrap();
+    assert!(row.contains("hello") && !row.contains("secret"), "{row}");
+
+    idle.leave().await.unwrap();
+    until("it was answered", async || !desk.phone.sent().is_empty()).await;
+    let status = desk.host.admin().status().await.unwrap().remove(0);
+    assert_eq!(
+        Vec::from_iter(status.recent_drops.iter().map(|it| it.reason.to_string())),
+        ["not-allowed"; 2]
+    );
+    assert_eq!(Vec::from_iter(desk.phone.sent().iter().map(|it| it.payload.text())), ["hello"]);
+}

@@ -10,6 +10,7 @@ use futures::{
 
 use super::{
     account::{Account, Durability},
+    admission::withhold_if_rejected,
     intake::QUEUE_LENGTH,
 };
 use crate::{
@@ -37,7 +38,10 @@ pub(super) async fn post(
         for event in ready {
             match event {
                 TransportEvent::Messages(messages) => {
-                    parcels.extend(messages.into_iter().map(Parcel::of_message));
+                    for mut message in messages {
+                        withhold_if_rejected(account, &mut message).await;
+                        parcels.push(Parcel::of_message(message));
+                    }
                 }
                 TransportEvent::Alias { hidden, phone } => {
                     let is_pair = Address::as_pair(&hidden, &phone).is_some();

@@ -15,7 +15,7 @@ pub(crate) const MAIL: &str = "mail";
 /// Rows that each hold an [`Ask`], which may be dealt with side by side.
 pub(crate) const ASKS: &str = "asks";
 
-/// Something that arrived on some node, and has not met the access policy yet.
+/// Something that arrived on some node, and that the holder has yet to decide on.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Parcel {

@@ -148,6 +148,9 @@ pub struct InboundMessage {
     pub sender_name: Option<String>,
     /// What it is.
     pub payload: Inbound,
+    /// The node that received it rejected it, and kept none of what it said.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) withheld: bool,
 }
 
 impl InboundMessage {
@@ -163,6 +166,7 @@ impl InboundMessage {
             timestamp: None,
             sender_name: None,
             payload: payload.into(),
+            withheld: false,
         }
     }
 
@@ -194,6 +198,15 @@ impl InboundMessage {
     /// The hidden id and the phone number that it says are one person.
     pub(crate) fn pair(&self) -> Option<(&Address, &Address)> {
         Address::as_pair(self.counterpart()?, self.alt.as_ref()?)
+    }
+
+    /// Leaves only what it takes to drop the message, and to offer its sender a pairing code.
+    pub(crate) fn withhold(&mut self) {
+        self.payload = match self.content() {
+            Some(content) => (if content.is_empty() { "" } else { "withheld" }).into(),
+            None => Inbound::Delete { target: self.id.clone() },
+        };
+        (self.sender_name, self.withheld) = (None, true);
     }
 
     pub(crate) fn tidy(&mut self) {

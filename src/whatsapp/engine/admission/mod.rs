@@ -3,9 +3,12 @@
 mod content;
 mod control;
 mod identity;
+mod standing;
 
 use std::sync::Arc;
 
+use self::standing::standing;
+pub(super) use self::standing::withhold_if_rejected;
 use super::account::Account;
 use crate::{
     Address, Peer, SessionKey, StoreError,
@@ -139,7 +142,9 @@ impl<'a> Admission<'a> {
         if seen::contains(&self.ledger.changes, &inbound.chat, &inbound.id, &sender.peer).await? {
             return Err(DropReason::Duplicate.into());
         }
-        let verdict = self.standing(inbound, &sender.peer).await?;
+        let verdict =
+            standing(self.account, &self.rules, &self.ledger.changes, inbound, &sender.peer)
+                .await?;
         if verdict == Err(DropReason::NotAllowed) && sender.peer.phone().is_none() {
             // Its id stays free, in case it comes again with the number.
             return Err(Halt::Drop(DropReason::NotAllowed, Some(UNRESOLVED)));
@@ -154,28 +159,6 @@ impl<'a> Admission<'a> {
         let chat =
             if inbound.chat.is_group() { inbound.chat.clone().into() } else { sender.peer.clone() };
         Ok(Admitted { inbound, sender, chat, standing: verdict? })
-    }
-
-    async fn standing(
-        &self,
-        inbound: &InboundMessage,
-        sender: &Peer,
-    ) -> Result<Result<Standing, DropReason>, StoreError> {
-        let (account, policy) = (self.account, &self.rules.policy);
-        let verdict = match inbound.chat.is_group() {
-            true => policy.check_sender(&inbound.chat, sender),
-            false => account.check_person(&self.rules, &self.ledger.changes, sender).await?,
-        };
-        Ok(match verdict {
-            Ok(()) if policy.is_owner(sender) => Ok(Standing::Owner),
-            Ok(()) => Ok(Standing::Contact),
-            Err(DropReason::NotAllowed | DropReason::Pairing)
-                if inbound.chat.is_person() && account.diverts_strangers(&self.rules) =>
-            {
-                inbound.content().map(|_| Standing::Stranger).ok_or(DropReason::NotAllowed)
-            }
-            Err(reason) => Err(reason),
-        })
     }
 
     async fn admit_event(
