@@ -149,3 +149,21 @@ fn a_value_damaged_while_open_is_an_error() {
     fs::write(file.path(), [2; LARGE]).unwrap();
     assert_eq!(block_on(store.read("large")).unwrap_err().kind(), StoreErrorKind::Damaged);
 }
+
+#[test]
+fn damage_done_while_the_store_was_open_is_not_sealed_in() {
+    let (expected, [killed, _]) = sample();
+    let refusals = (0..12).filter(|&seed| {
+        let dir = restore(&killed);
+        let store = SledStore::open(&dir).unwrap();
+        let mut log = fs::read(dir.path().join(LOG)).unwrap();
+        // In a record that this run's recovery has just moved out of the journal.
+        let offset = log.windows(700).rposition(|value| value == [37 + seed % 3; 700]).unwrap();
+        log[offset + usize::from(seed)] ^= 1;
+        fs::write(dir.path().join(LOG), log).unwrap();
+        drop(store);
+        let reopened = SledStore::open(&dir).map(|store| assert!(contents(&store) == expected));
+        reopened.inspect_err(|error| assert_eq!(error.kind(), StoreErrorKind::Damaged)).is_err()
+    });
+    assert!(refusals.count() > 0, "the damage is too light to show anything");
+}

@@ -192,20 +192,33 @@ fn a_reader_on_another_thread_sees_whole_batches_and_replaced_files() {
 }
 
 #[test]
-fn after_a_failed_write_only_reads_work() {
+fn a_large_value_that_cannot_be_written_fails_only_its_own_batch() {
     let dir = tempdir().unwrap();
-    let store = SledStore::open(&dir).unwrap();
-    commit(&store, [put("k", "v")]);
-    let (expected, values) = (contents(&store), dir.path().join("store/values"));
+    let (store, values) = (SledStore::open(&dir).unwrap(), dir.path().join("store/values"));
     fs::remove_dir(&values).unwrap();
-    block_on(store.commit(batch([put("large", [1; LARGE])]))).unwrap_err();
+    block_on(store.commit(batch([put("k", "v"), put("large", [1; LARGE])]))).unwrap_err();
+    assert_eq!(contents(&store), Default::default());
     fs::create_dir(&values).unwrap();
+    commit(&store, [put("large", [1; LARGE])]);
+}
+
+#[test]
+fn after_a_failed_checkpoint_only_reads_work_and_nothing_is_lost() {
+    let dir = tempdir().unwrap();
+    let (store, blobs) = (SledStore::open(&dir).unwrap(), dir.path().join("store/sled/blobs"));
+    fs::remove_dir(&blobs).unwrap();
+    fs::write(&blobs, "").unwrap();
+    let write = |n: usize| {
+        block_on(store.commit(batch((0..50).map(|k| put(format!("{n}/{k}"), [1; 4000])))))
+    };
+    let durable = (0..500).take_while(|n| write(*n).is_ok()).count();
 
     let error = block_on(store.upsert(binding(0))).unwrap_err();
     assert!(error.to_string().contains("no writes until it is reopened"), "{error}");
-    assert_eq!(contents(&store), expected);
+    assert!(contents(&store).0.len() >= durable * 50);
     drop(store);
+    fs::remove_file(&blobs).unwrap();
     let store = SledStore::open(&dir).unwrap();
-    assert_eq!(contents(&store), expected);
-    commit(&store, [put("large", [1; LARGE])]);
+    assert!([durable * 50, durable * 50 + 50].contains(&contents(&store).0.len()));
+    commit(&store, [put("k", "v")]);
 }

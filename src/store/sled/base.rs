@@ -39,7 +39,7 @@ pub(super) struct Tally {
 
 impl Base {
     pub(super) fn open(sled_dir: &Path, cache_bytes: u64) -> Result<Self> {
-        // sled's own flusher would only add syncs, and it logs their errors away.
+        // sled's own flusher would move pages between our syncs, and it logs its errors away.
         let config =
             sled::Config::new().path(sled_dir).cache_capacity(cache_bytes).flush_every_ms(None);
         let db = config.open().map_err(from_sled)?;
@@ -56,12 +56,14 @@ impl Base {
         self.tree.range::<&[u8], _>((start, Bound::Unbounded)).map(|found| found.map_err(from_sled))
     }
 
-    /// Makes `changes`, which name no key twice and bring the records up to `commits`.
+    /// Makes `changes`, which name no key twice and bring the records up to `commits`. It calls
+    /// `after_step` after each few of them.
     pub(super) fn absorb<'a>(
         &self,
         mut tally: Tally,
         changes: impl Iterator<Item = Change<'a>>,
         commits: u64,
+        mut after_step: impl FnMut() -> Result<()>,
     ) -> Result<Tally> {
         let mut redo = Vec::new();
         for (key, value) in changes {
@@ -73,6 +75,7 @@ impl Base {
             }
             if redo.len() >= STEP_BYTES {
                 self.step(tally, &redo)?;
+                after_step()?;
                 redo.clear();
             }
         }
@@ -82,26 +85,28 @@ impl Base {
         Ok(tally)
     }
 
-    /// Completes the last step.
+    /// Completes the last step, and reads every record to check it against the head.
     pub(super) fn recover(&self) -> Result<Tally> {
         let head = self.db.get(HEAD_KEY).map_err(from_sled)?;
         let head = head.ok_or_else(|| damaged("its records are gone"))?;
-        let (tally, redo) = codec::decode(&head)?;
+        let (tally, redo) = codec::decode::<Tally>(&head)?;
         self.apply(redo)?;
+        if self.digest()? != tally.digest {
+            return Err(damaged("some records are missing or out of date"));
+        }
         Ok(tally)
-    }
-
-    /// Reads every record, and adds them up as [`Tally::digest`] does.
-    pub(super) fn digest(&self) -> Result<u64> {
-        self.from(Bound::Unbounded).try_fold(0_u64, |sum, record| {
-            let (key, value) = record?;
-            Ok(sum.wrapping_add(checksum(&key, Some(&value))))
-        })
     }
 
     /// Hands sled's log to the operating system. On Linux that is no sync.
     pub(super) fn flush(&self) -> Result<()> {
         self.db.flush().map(drop).map_err(from_sled)
+    }
+
+    fn digest(&self) -> Result<u64> {
+        self.from(Bound::Unbounded).try_fold(0_u64, |sum, record| {
+            let (key, value) = record?;
+            Ok(sum.wrapping_add(checksum(&key, Some(&value))))
+        })
     }
 
     fn step(&self, tally: Tally, redo: &[u8]) -> Result<()> {

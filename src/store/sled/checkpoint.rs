@@ -27,13 +27,19 @@ impl Checkpointer {
 
     /// `changes` must be durable in the journal, as its commits up to the number `commits`.
     pub(super) fn run(&mut self, changes: &Recent, commits: u64) -> Result<()> {
-        let base = &self.records.base;
-        self.tally = catching(|| base.absorb(self.tally, changes.changes(), commits))?;
-        catching(|| base.flush())?;
-        self.sync_blobs()?;
-        self.log.sync_data().map_err(at(&self.data.log))?;
-        self.records.thaw();
+        let (records, tally) = (Arc::clone(&self.records), self.tally);
+        // sled writes over a segment soon after it has moved its pages, which must be on disk by then.
+        let absorb = || records.base.absorb(tally, changes.changes(), commits, || self.sync());
+        self.tally = catching(absorb)?;
+        self.sync()?;
+        records.thaw();
         Ok(())
+    }
+
+    fn sync(&mut self) -> Result<()> {
+        catching(|| self.records.base.flush())?;
+        self.sync_blobs()?;
+        self.log.sync_data().map_err(at(&self.data.log))
     }
 
     /// Large values stay out of sled, but very long keys can still push a page into a blob file.

@@ -54,7 +54,7 @@ impl Directory {
         // The seal goes before sled changes what it covers.
         let mut status = StatusFile::open(&status)?;
         status.write_durably(Status { commits, seal: None })?;
-        catching(|| Self { data, status, _lock: lock }.recover(cache_bytes))
+        catching(|| Self { data, status, _lock: lock }.recover(commits, cache_bytes))
     }
 
     /// Notes that this many commits are durable.
@@ -83,7 +83,8 @@ impl Directory {
         sled_files::await_release(&self.data)
     }
 
-    fn recover(self, cache_bytes: u64) -> Result<Opened> {
+    /// Checks the files again: a seal cannot show damage that was done before it was made.
+    fn recover(self, expected: u64, cache_bytes: u64) -> Result<Opened> {
         let data = &self.data;
         sled_files::create_dirs(data)?;
         sled_files::remove_half_written(data)?;
@@ -92,7 +93,7 @@ impl Directory {
         let records = Arc::new(Records::new(base, Values::open(&data.values)?));
         sled_files::secure(data)?;
         let mut checkpointer = Checkpointer::new(Arc::clone(&records), tally, data)?;
-        let (changes, commits) = journal::replay(data, tally.commits)?;
+        let (changes, commits) = journal::replay(data, tally.commits, expected)?;
         checkpointer.run(&changes, commits)?;
         let journal = Journal::start(data, commits)?;
         records.values.keep_only(&records.value_files()?)?;

@@ -42,6 +42,17 @@ pub(super) fn secure(path: &Path) -> io::Result<()> {
     writable().open(path)?.sync_all()
 }
 
+/// Makes later reads show what is on the disk. After a failed sync, Linux goes on serving the pages
+/// that it could not write.
+pub(super) fn forget_cached(path: &Path) -> Result<()> {
+    let file = writable().open(path).map_err(at(path))?;
+    file.sync_data().map_err(at(path))?;
+    #[cfg(target_os = "linux")]
+    rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::DontNeed)
+        .map_err(|e| at(path)(e.into()))?;
+    Ok(())
+}
+
 /// Makes the names in a directory durable. Only Unix has a way to ask for that.
 pub(super) fn sync_dir(path: &Path) -> Result<()> {
     if cfg!(unix) { File::open(path).and_then(|dir| dir.sync_all()) } else { Ok(()) }

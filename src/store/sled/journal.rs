@@ -12,7 +12,7 @@ use std::{
 
 use super::{
     codec,
-    errors::{Result, at},
+    errors::{Result, at, damaged},
     files,
     layout::Data,
     recent::Recent,
@@ -96,8 +96,9 @@ impl Half {
     }
 }
 
-/// The changes of the commits that follow `commits`, and the number of the last of them.
-pub(super) fn replay(data: &Data, mut commits: u64) -> Result<(Recent, u64)> {
+/// The changes of the commits that follow `commits`, and the number of the last of them, which must
+/// be at least `expected`.
+pub(super) fn replay(data: &Data, mut commits: u64, expected: u64) -> Result<(Recent, u64)> {
     let mut changes = Recent::default();
     let [first, second] = data.journals.each_ref().map(|path| read(path));
     let (first, second) = (first?, second?);
@@ -109,6 +110,9 @@ pub(super) fn replay(data: &Data, mut commits: u64) -> Result<(Recent, u64)> {
             }
             commits += 1;
         }
+    }
+    if commits < expected {
+        return Err(damaged(format!("it holds {commits} of its {expected} commits")));
     }
     Ok((changes, commits))
 }

@@ -35,13 +35,13 @@ fn create(layout: &Layout) -> Result<()> {
     if !files::exists(&data.root)? {
         sled_files::create_dirs(scratch)?;
         let base = Base::open(&scratch.sled, CACHE_BYTES)?;
-        base.absorb(Tally::default(), std::iter::empty(), 0)?;
+        base.absorb(Tally::default(), std::iter::empty(), 0, || Ok(()))?;
         base.flush()?;
         drop(base);
         sled_files::await_release(scratch)?;
         sled_files::secure(scratch)?;
         files::rename(&scratch.root, &data.root)?;
-    } else if try_copy(layout)? > 0 {
+    } else if try_copy(layout, 0)? > 0 {
         return Err(damaged(format!("{} is missing", layout.status.display())));
     }
     files::create_dir(&scratch.root)?;
@@ -62,23 +62,18 @@ fn check(layout: &Layout, status: Status) -> Result<u64> {
             return Ok(status.commits);
         }
     }
-    match try_copy(layout)? {
-        found if found >= status.commits => Ok(found),
-        found => Err(damaged(format!("it holds {found} of its {} commits", status.commits))),
-    }
+    try_copy(layout, status.commits)
 }
 
 /// Recovers a copy of sled's files, checks every record, and returns the count of commits.
-fn try_copy(Layout { data, scratch, .. }: &Layout) -> Result<u64> {
+fn try_copy(Layout { data, scratch, .. }: &Layout, expected: u64) -> Result<u64> {
     sled_files::await_release(data)?;
+    files::forget_cached(&data.log)?;
     sled_files::copy(data, scratch)?;
     let base = Base::open(&scratch.sled, CACHE_BYTES)?;
     let tally = base.recover()?;
-    if base.digest()? != tally.digest {
-        return Err(damaged("some records are missing or out of date"));
-    }
-    let (changes, commits) = journal::replay(data, tally.commits)?;
-    base.absorb(tally, changes.changes(), commits)?;
+    let (changes, commits) = journal::replay(data, tally.commits, expected)?;
+    base.absorb(tally, changes.changes(), commits, || Ok(()))?;
     let records = Records::new(base, Values::open(&data.values)?);
     records.value_files()?.into_iter().try_for_each(|file| records.values.verify(file))?;
     drop(records);

@@ -112,8 +112,8 @@ impl SledStore {
             return Ok(Staged { expires_at, file: None, inline: value });
         }
         let values = self.records.values.clone();
-        let file = unblock(move || values.write(&value)).await;
-        let file = file.inspect_err(|error| self.committer.pending.fail(error))?;
+        // If this fails, no record refers to the file, so the store is as sound as it was.
+        let file = unblock(move || values.write(&value)).await?;
         Ok(Staged { expires_at, file: Some(file), inline: Vec::new() })
     }
 
