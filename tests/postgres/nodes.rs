@@ -8,9 +8,11 @@ use std::{
 use futures::future::join_all;
 use serde_json::json;
 use wa_channel::{
-    Address, Hooks, Running, SendError, Sent, Turn, WhatsAppChannel,
+    Address, ChannelBuilder, Hooks, Running, SendError, Sent, SessionKeyResolver, Turn,
+    WhatsAppChannel,
     admin::Admin,
     hooks::{LinkState, MessageSent},
+    routing::{ConfigResolver, Origin, Route},
     sim::{ManualClock, SendFault, SimulatedTransport, Simulation},
     store::{PostgresStore, StateStore},
     whatsapp::{
@@ -25,6 +27,7 @@ use crate::{
     whatsapp::WhatsApp,
 };
 
+const BEN: &str = "15550000003@s.whatsapp.net";
 const ANA: &str = "15550000002@s.whatsapp.net";
 
 fn held(host: &Running) -> Vec<String> {
@@ -159,6 +162,14 @@ struct Desk {
 
 impl Desk {
     async fn start(url: &str, receives_anywhere: bool) -> Self {
+        Self::start_with(url, receives_anywhere, |channel| channel).await
+    }
+
+    async fn start_with(
+        url: &str,
+        receives_anywhere: bool,
+        adapt: fn(ChannelBuilder) -> ChannelBuilder,
+    ) -> Self {
         let (clock, phone) = (ManualClock::at(chrono::Utc::now()), SimulatedTransport::new());
         let capabilities = Capabilities::builder().receives_anywhere(receives_anywhere);
         phone.set_capabilities(capabilities.pacing(Pacing::NONE).build());
@@ -168,7 +179,7 @@ impl Desk {
             log.lock().unwrap().push(sent.result.clone());
             Ok(())
         });
-        let config = json!({ "channels": { "whatsapp": { "allowFrom": [ANA] } } });
+        let config = json!({ "channels": { "whatsapp": { "allowFrom": [ANA, BEN] } } });
         let channel = WhatsAppChannel::builder()
             .config(config.to_string().parse().unwrap())
             .store(PostgresStore::connect(url).await.unwrap())
@@ -176,7 +187,12 @@ impl Desk {
             .clock(clock.clone())
             .hooks(hooks);
         let echo = async |turn: Turn| Ok(turn.reply(turn.body()).await.map(drop)?);
-        Self { host: channel.build().unwrap().start(echo).await.unwrap(), clock, phone, reports }
+        Self {
+            host: adapt(channel).build().unwrap().start(echo).await.unwrap(),
+            clock,
+            phone,
+            reports,
+        }
     }
 
     async fn send(&self) -> Result<Sent, SendError> {
@@ -284,4 +300,32 @@ async fn a_rejected_webhook_waits_for_the_holder_without_its_content() {
         ["not-allowed"; 2]
     );
     assert_eq!(Vec::from_iter(desk.phone.sent().iter().map(|it| it.payload.text())), ["hello"]);
+}
+
+struct PanicsOnBen;
+
+impl SessionKeyResolver for PanicsOnBen {
+    fn resolve(&self, origin: &Origin<'_>) -> Route {
+        assert!(!origin.sender.is(&BEN.parse().unwrap()), "the resolver has a bug");
+        ConfigResolver::new(&Default::default()).resolve(origin)
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL"]
+async fn a_webhook_that_causes_a_panic_holds_up_no_other_and_waits_for_the_next_start() {
+    let url = database().await;
+    let desk = Desk::start_with(&url, true, |channel| channel.resolver(PanicsOnBen)).await;
+    let message =
+        |id: &str, chat: &str| InboundMessage::new(id.parse().unwrap(), chat.parse().unwrap(), id);
+    desk.phone.receive([message("stuck", BEN)]);
+    until("it was stored", async || rows(&url, "mail").await == 1).await;
+    desk.phone.receive([message("later", ANA)]);
+    until("it was answered", async || desk.phone.sent().len() == 1).await;
+    until("its row was removed", async || rows(&url, "mail").await == 1).await;
+    desk.host.stop().await;
+
+    let mended = Desk::start(&url, true).await;
+    until("it was answered", async || mended.phone.sent().len() == 1).await;
+    assert_eq!(mended.phone.sent()[0].payload.text(), "stuck");
 }

@@ -1,16 +1,14 @@
 //! Takes what has arrived in bursts: decides, commits once, then acknowledges and starts the turns.
 
-use std::{
-    panic::{AssertUnwindSafe, resume_unwind},
-    sync::Arc,
-};
+use std::sync::Arc;
 
-use futures::{FutureExt, StreamExt, channel::mpsc};
+use futures::{StreamExt, channel::mpsc};
 use tracing::Instrument;
 
 use super::{account::Account, admission::Admission, posting::Posting, receipts, turns};
 use crate::{
-    Address, StoreError,
+    Address, BoxError, StoreError,
+    error::contain,
     hooks::NoteCode,
     runtime::yield_now,
     whatsapp::{
@@ -48,7 +46,7 @@ pub(super) async fn run(account: &Arc<Account>, events: mpsc::Receiver<Transport
         let ends_in_ack = matches!(ready.last(), Some(TransportEvent::Ack(_)));
         let mut was_taken = false;
         let taking = async {
-            take(account, &mut burst, ready).await;
+            take(account, &mut burst, ready, ends_in_ack).await;
             was_taken = true;
         };
         account.guard(taking).await;
@@ -62,7 +60,12 @@ pub(super) async fn run(account: &Arc<Account>, events: mpsc::Receiver<Transport
     }
 }
 
-async fn take(account: &Arc<Account>, burst: &mut Burst, events: Vec<TransportEvent>) {
+async fn take(
+    account: &Arc<Account>,
+    burst: &mut Burst,
+    events: Vec<TransportEvent>,
+    ends_in_ack: bool,
+) {
     for event in events {
         match event {
             TransportEvent::Messages(messages) => {
@@ -70,7 +73,7 @@ async fn take(account: &Arc<Account>, burst: &mut Burst, events: Vec<TransportEv
                     message.tidy();
                     burst.arrivals.push(Arrival::Message(message));
                     if burst.arrivals.len() >= BURST {
-                        settle(account, burst).await;
+                        settle(account, burst, false).await;
                         yield_now().await;
                     }
                 }
@@ -90,18 +93,21 @@ async fn take(account: &Arc<Account>, burst: &mut Burst, events: Vec<TransportEv
             TransportEvent::LinkedAs(_) | TransportEvent::Link(_) => {}
         }
     }
-    settle(account, burst).await;
+    settle(account, burst, ends_in_ack).await;
 }
 
-async fn settle(account: &Arc<Account>, burst: &mut Burst) {
+/// `ends_in_ack` says that no acknowledgement of these arrivals is yet to come.
+async fn settle(account: &Arc<Account>, burst: &mut Burst, ends_in_ack: bool) {
     let arrivals = std::mem::take(&mut burst.arrivals);
     if store(account, &arrivals, burst).await.is_err() {
         // The host's resolver or extension panicked. That must not cost the other messages.
-        let mut outcome = Ok(());
         for arrival in arrivals.chunks(1) {
-            outcome = outcome.and(Box::pin(store(account, arrival, burst)).await);
+            if let Err(panic) = Box::pin(store(account, arrival, burst)).await {
+                account.note(account.context(), NoteCode::TaskPanicked, panic).await;
+                burst.acks.clear();
+                burst.is_torn = !ends_in_ack;
+            }
         }
-        outcome.unwrap_or_else(|panic| resume_unwind(panic));
     }
     burst.acks.drain(..).for_each(Ack::fire);
 }
@@ -111,9 +117,9 @@ async fn store(
     account: &Arc<Account>,
     arrivals: &[Arrival],
     burst: &mut Burst,
-) -> std::thread::Result<()> {
-    let deciding = account.persist(|| decide(account, arrivals));
-    let posting = Posting::new(account, AssertUnwindSafe(deciding).catch_unwind().await?);
+) -> Result<(), BoxError> {
+    let deciding = async { Ok(account.persist(|| decide(account, arrivals)).await) };
+    let posting = Posting::new(account, contain(deciding).await?);
     turns::start_lanes(account, commit(account, posting, burst).await);
     Ok(())
 }

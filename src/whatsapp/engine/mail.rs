@@ -1,7 +1,7 @@
 //! Where events can arrive on any node, they all go through the store, so that the account's holder
 //! takes them in one order.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use futures::{
     SinkExt, StreamExt,
@@ -25,6 +25,8 @@ use crate::{
 
 /// How many rows go to intake at once.
 const PAGE: usize = 64;
+/// With this many rows passed over, the host's code panics on too much for intake to go on.
+const MAX_STUCK: usize = 256;
 
 /// Stores what arrives on this node, and only then acknowledges it.
 pub(super) async fn post(
@@ -70,10 +72,19 @@ pub(super) async fn collect(
     mut intake: mpsc::Sender<TransportEvent>,
 ) -> Option<()> {
     let prefix = account.state.key(MAIL);
+    // Rows that make the host's code panic stay in the store for the next start.
+    let (mut stuck, mut suspects) = (HashSet::new(), 0_usize);
     loop {
         let more = account.shared.cluster.as_ref().map(|cluster| cluster.appended(prefix.as_str()));
         // Always from the start: a row that was numbered earlier can be committed later.
-        let rows = account.persist(|| account.state.scan::<Vec<Parcel>>(&prefix, None, PAGE)).await;
+        let limit = PAGE + stuck.len();
+        let mut rows =
+            account.persist(|| account.state.scan::<Vec<Parcel>>(&prefix, None, limit)).await;
+        rows.retain(|(key, _)| !stuck.contains(key));
+        if suspects > 0 {
+            rows.truncate(1);
+            suspects -= 1;
+        }
         if rows.is_empty() {
             more?.await;
             continue;
@@ -100,7 +111,9 @@ pub(super) async fn collect(
                     })
                     .await
             }
-            // Intake has reported a panic. The rows stay, and are tried again.
+            // Intake has reported a panic. The rows are tried one by one, to find its cause.
+            Err(_) if keys.len() > 1 => suspects = keys.len(),
+            Err(_) if stuck.len() < MAX_STUCK => stuck.extend(keys),
             Err(_) => more?.await,
         }
     }

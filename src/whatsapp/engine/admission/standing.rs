@@ -2,6 +2,7 @@
 
 use crate::{
     Peer, StoreError,
+    error::contain,
     hooks::DropReason,
     whatsapp::{
         engine::account::Account, extension::Standing, records::Changes, rules::Rules,
@@ -39,7 +40,9 @@ pub(in crate::whatsapp::engine) async fn withhold_if_rejected(
     account: &Account,
     message: &mut InboundMessage,
 ) {
-    if account.persist(|| is_rejected(account, message)).await {
+    // If an extension panics here it will at intake too, which reports it.
+    let deciding = contain(async { Ok(account.persist(|| is_rejected(account, message)).await) });
+    if deciding.await.unwrap_or(false) {
         message.withhold();
     }
 }
