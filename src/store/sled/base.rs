@@ -15,8 +15,10 @@ use super::{
     errors::{Result, catching, damaged, from_sled},
 };
 
-/// sled counts a page at its size on disk, and it takes about five times that in memory.
-pub(super) const CACHE_BYTES: u64 = 24 << 20;
+/// sled counts a page at its size on disk, and it takes five to ten times that in memory.
+pub(super) const CACHE_BYTES: u64 = 16 << 20;
+/// For one pass over the records. The system's allocator would not give a full cache back.
+const SCAN_CACHE_BYTES: u64 = 1 << 20;
 const HEAD_KEY: &[u8] = b"head";
 /// Keeps the head's page well under 128 KiB, past which sled would move it to a blob file.
 const STEP_BYTES: usize = 16 << 10;
@@ -28,7 +30,7 @@ pub(super) struct Base {
 }
 
 /// What the records add up to once the head's changes are made.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Tally {
     /// How many of the journal's commits are here in full.
     pub(super) commits: u64,
@@ -85,15 +87,22 @@ impl Base {
         Ok(tally)
     }
 
-    /// Completes the last step, and reads every record to check it against the head.
+    /// Opens the records with little cache, recovers them, and checks each against the head.
+    pub(super) fn open_checked(sled_dir: &Path) -> Result<(Self, Tally)> {
+        let base = Self::open(sled_dir, SCAN_CACHE_BYTES)?;
+        let tally = base.recover()?;
+        if base.digest()? != tally.digest {
+            return Err(damaged("some records are missing or out of date"));
+        }
+        Ok((base, tally))
+    }
+
+    /// Completes the last step.
     pub(super) fn recover(&self) -> Result<Tally> {
         let head = self.db.get(HEAD_KEY).map_err(from_sled)?;
         let head = head.ok_or_else(|| damaged("its records are gone"))?;
-        let (tally, redo) = codec::decode::<Tally>(&head)?;
+        let (tally, redo) = codec::decode(&head)?;
         self.apply(redo)?;
-        if self.digest()? != tally.digest {
-            return Err(damaged("some records are missing or out of date"));
-        }
         Ok(tally)
     }
 

@@ -11,7 +11,7 @@ use std::{
 use super::{
     base::Base,
     checkpoint::Checkpointer,
-    errors::{Result, catching, failed},
+    errors::{Result, catching, damaged, failed},
     files,
     journal::{self, Journal},
     layout::{Data, Layout},
@@ -88,8 +88,14 @@ impl Directory {
         let data = &self.data;
         sled_files::create_dirs(data)?;
         sled_files::remove_half_written(data)?;
+        let (checked, tally) = Base::open_checked(&data.sled)?;
+        checked.flush()?;
+        drop(checked);
+        sled_files::await_release(data)?;
         let base = Base::open(&data.sled, cache_bytes)?;
-        let tally = base.recover()?;
+        if base.recover()? != tally {
+            return Err(damaged("its records changed while it was opened"));
+        }
         let records = Arc::new(Records::new(base, Values::open(&data.values)?));
         sled_files::secure(data)?;
         let mut checkpointer = Checkpointer::new(Arc::clone(&records), tally, data)?;

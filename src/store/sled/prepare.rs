@@ -70,8 +70,7 @@ fn try_copy(Layout { data, scratch, .. }: &Layout, expected: u64) -> Result<u64>
     sled_files::await_release(data)?;
     files::forget_cached(&data.log)?;
     sled_files::copy(data, scratch)?;
-    let base = Base::open(&scratch.sled, CACHE_BYTES)?;
-    let tally = base.recover()?;
+    let (base, tally) = Base::open_checked(&scratch.sled)?;
     let (changes, commits) = journal::replay(data, tally.commits, expected)?;
     base.absorb(tally, changes.changes(), commits, || Ok(()))?;
     let records = Records::new(base, Values::open(&data.values)?);
