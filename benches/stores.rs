@@ -16,7 +16,7 @@ use wa_channel::{
 
 const SIZES: [u64; 2] = [100_000, 1_000_000];
 /// As much as sled is given.
-const CACHE_KIB: i64 = 16 << 10;
+const CACHE_KIB: i64 = 12 << 10;
 const BURST: u64 = 50;
 
 fn main() {

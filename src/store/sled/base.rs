@@ -16,7 +16,7 @@ use super::{
 };
 
 /// sled counts a page at its size on disk, and it takes five to ten times that in memory.
-pub(super) const CACHE_BYTES: u64 = 16 << 20;
+pub(super) const CACHE_BYTES: u64 = 12 << 20;
 /// For one pass over the records. The system's allocator would not give a full cache back.
 const SCAN_CACHE_BYTES: u64 = 1 << 20;
 const HEAD_KEY: &[u8] = b"head";
